@@ -3,36 +3,46 @@
 #include <poll.h>
 
 #include "base/fd.h"
+#include "base/loop.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "channel/record.h"
 #include "cli/feeder.h"
 
 /* Long enough to read through a large workspace in an emulated VM. */
-#define SILENCE_MINUTES 10
+#define SILENCE_MS ((uint64_t)10 * 60 * 1000)
 
 /* The gateway writes whole records, so only the first byte of one can be long in coming. */
-static bool await_record(const CommandStream *stream, const Feeder *feeder)
+static int await_record(const CommandStream *stream, const Feeder *feeder, PipeLimits limits, uint64_t began,
+                        Error *err)
 {
-    for (uint64_t taken = UINT64_MAX; taken != feeder->taken;) {
+    const uint64_t silence = limits.silence_ms ?: SILENCE_MS;
+    for (uint64_t taken = UINT64_MAX;;) {
+        const uint64_t spent = clock_now_ms() - began;
+        const uint64_t left = limits.total_ms ? limits.total_ms - MIN(spent, limits.total_ms) : UINT64_MAX;
+        if (left == 0)
+            return error_set(err, -ETIMEDOUT, "the sandbox has not finished in %s",
+                             duration_text(limits.total_ms).text);
+        if (taken == feeder->taken)
+            return error_set(err, -ETIMEDOUT, "the sandbox has neither taken nor sent anything for %s",
+                             duration_text(silence).text);
         taken = feeder->taken;
         if (buffer_length(&stream->received) > 0 ||
-            fd_wait(stream->socket, POLLIN, SILENCE_MINUTES * 60 * 1000) != -ETIMEDOUT)
-            return true;
+            fd_wait(stream->socket, POLLIN, (int)MIN(silence, left)) != -ETIMEDOUT)
+            return 0;
     }
-    return false;
 }
 
-static int receive(CommandStream *stream, const Feeder *feeder, int output, uint64_t limit, Buffer *said,
+static int receive(CommandStream *stream, const Feeder *feeder, int output, PipeLimits limits, Buffer *said,
                    Error *err)
 {
+    const uint64_t began = clock_now_ms();
     uint64_t total = 0;
     for (Record record;; buffer_consume(&stream->received, record.size)) {
-        if (!await_record(stream, feeder))
-            return error_set(err, -ETIMEDOUT,
-                             "the sandbox has neither taken nor sent anything for %d minutes",
-                             SILENCE_MINUTES);
-        int r = record_receive(stream->socket, &stream->received, &record);
+        int r = await_record(stream, feeder, limits, began, err);
+        if (r < 0)
+            return r;
+        r = record_receive(stream->socket, &stream->received, &record);
         if (r < 0)
             return error_set(err, -EIO, "the sandbox stopped unexpectedly");
         Reader payload = record.payload;
@@ -41,9 +51,9 @@ static int receive(CommandStream *stream, const Feeder *feeder, int output, uint
         if (record.type == RECORD_STDERR)
             buffer_add(said, payload.next, MIN(payload.left, buffer_room(said)));
         total += record.type == RECORD_STDOUT ? payload.left : 0;
-        if (total > limit)
+        if (total > limits.bytes)
             return error_set(err, -EFBIG, "the sandbox sent more than the limit of %s",
-                             size_text(limit).text);
+                             size_text(limits.bytes).text);
         if (record.type == RECORD_STDOUT && output >= 0 &&
             (r = fd_write_all(output, payload.next, payload.left)) < 0)
             return error_errno(err, r, "pass on what the sandbox sent");
@@ -57,11 +67,11 @@ int builtin_run(Client *client, const char *sandbox, const char *const *argument
     for (; *arguments; arguments++)
         json_array_append_new(words, json_from_text(*arguments));
     AUTO_JSON json_t *command = json_pack("{s:o,s:b}", "arguments", words, "builtin", true);
-    return command_pipe(client, sandbox, command, input, output, UINT64_MAX, err);
+    return command_pipe(client, sandbox, command, input, output, (PipeLimits){.bytes = UINT64_MAX}, err);
 }
 
 int command_pipe(Client *client, const char *sandbox, const json_t *command, int input, int output,
-                 uint64_t limit, Error *err)
+                 PipeLimits limits, Error *err)
 {
     AUTO(command_stream_done) CommandStream stream = COMMAND_STREAM_EMPTY;
     AUTO(feeder_stop) Feeder feeder = {0};
@@ -72,7 +82,7 @@ int command_pipe(Client *client, const char *sandbox, const json_t *command, int
         return r;
 
     AUTO(buffer_done) Buffer said = buffer_with_limit(sizeof(Error) / 2);
-    int status = receive(&stream, &feeder, output, limit, &said, err);
+    int status = receive(&stream, &feeder, output, limits, &said, err);
     if (status > 0) {
         const char *text = text_after(buffer_text(&said), "cordon: ") ?: buffer_text(&said);
         if (text[0])

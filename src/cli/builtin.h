@@ -9,6 +9,14 @@
  */
 int builtin_run(Client *client, const char *sandbox, const char *const *arguments, int input, int output,
                 Error *err);
-/* The same for any @command, as the API describes one. Fails with -EFBIG past @limit bytes of stdout. */
+
+/* What the guest is held to. */
+typedef struct PipeLimits {
+    uint64_t bytes;      /* of stdout; past it, -EFBIG */
+    uint64_t silence_ms; /* in which it neither takes nor sends; 0 for ten minutes. Past it, -ETIMEDOUT */
+    uint64_t total_ms;   /* the same, however much it does; 0 for no limit */
+} PipeLimits;
+
+/* The same as builtin_run() for any @command, as the API describes one. */
 int command_pipe(Client *client, const char *sandbox, const json_t *command, int input, int output,
-                 uint64_t limit, Error *err);
+                 PipeLimits limits, Error *err);

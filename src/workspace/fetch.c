@@ -10,12 +10,17 @@ bool fetch_wants(const Change *change)
     return change->may_be_tracking || (change->status == STATUS_PENDING && change->entry.kind == ENTRY_FILE);
 }
 
+uint64_t fetch_room(int directory)
+{
+    struct statfs space;
+    if (fstatfs(directory, &space) < 0 || space.f_blocks == 0)
+        return FETCH_MAX_BYTES;
+    return MIN(FETCH_MAX_BYTES, space.f_bavail * (uint64_t)space.f_bsize / 10 * 9);
+}
+
 int fetch_start(Fetch *fetch, Stream *stream, int root, const Changes *changes, Error *err)
 {
-    *fetch = (Fetch){.stream = stream, .limit = FETCH_MAX_BYTES};
-    struct statfs space;
-    if (fstatfs(root, &space) == 0 && space.f_blocks > 0)
-        fetch->limit = MIN(fetch->limit, space.f_bavail * (uint64_t)space.f_bsize / 10 * 9);
+    *fetch = (Fetch){.stream = stream, .limit = fetch_room(root)};
     fetch->budget = fetch->limit;
 
     for (size_t i = 0; i < changes->count; i++) {

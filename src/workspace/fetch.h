@@ -14,7 +14,10 @@ typedef struct Fetch {
 
 bool fetch_wants(const Change *change);
 
-/* Asks for each change that fetch_wants(). They may take at most nine tenths of the free space at @root. */
+/* FETCH_MAX_BYTES, or nine tenths of the free space at @directory if that is less. */
+uint64_t fetch_room(int directory);
+
+/* Asks for each change that fetch_wants(). They may take the fetch_room() of @root. */
 int fetch_start(Fetch *fetch, Stream *stream, int root, const Changes *changes, Error *err);
 
 /*

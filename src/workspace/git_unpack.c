@@ -2,16 +2,26 @@
 
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/process.h"
 #include "jail/landlock.h"
 #include "jail/seccomp.h"
+#include "workspace/fetch.h"
+#include "workspace/git_checkout.h"
+#include "workspace/git_index.h"
+#include "workspace/git_pack.h"
+#include "workspace/guest_call.h"
 #include "workspace/path.h"
 #include "workspace/tree.h"
 
 #define HEX "0123456789abcdef"
+/* git keeps every tree and commit until it has checked them all, and a delta until its base has come. */
+#define GIT_MAX_MEMORY (2 * GIB)
+#define GIT_MAX_MINUTES 20
 
 static int confine(void *context, Error *err)
 {
@@ -47,8 +57,9 @@ static int find_git(GitUnpacker *unpacker, Error *err)
 }
 
 /* By its place and name, git's own gc removes one that a kill has left, and no sync carries it. */
-static int make_scratch(GitUnpacker *unpacker, const char *git_directory, bool is_sha256, Error *err)
+static int make_scratch(GitUnpacker *unpacker, const char *git_directory, Error *err)
 {
+    const bool is_sha256 = unpacker->is_sha256;
     AUTO_FREE char *objects = path_join(git_directory, "objects");
     int r = unpacker->objects = directory_open(AT_FDCWD, objects, err);
     if (r < 0 || (r = directory_make(unpacker->objects, "pack", 0777, err)) < 0)
@@ -71,22 +82,136 @@ static int make_scratch(GitUnpacker *unpacker, const char *git_directory, bool i
     return file_write(scratch, "config", config, strlen(config), 0600, err);
 }
 
-int git_unpacker_start(GitUnpacker *unpacker, const char *git_directory, bool is_sha256, int input,
-                       Error *err)
+int git_unpacker_open(GitUnpacker *unpacker, const char *git_directory, bool is_sha256, Error *err)
 {
+    unpacker->is_sha256 = is_sha256;
     int r = find_git(unpacker, err);
-    if (r < 0 || (r = make_scratch(unpacker, git_directory, is_sha256, err)) < 0)
+    if (r < 0 || (r = make_scratch(unpacker, git_directory, err)) < 0)
         return r;
+    /* Not every file system has O_TMPFILE. */
+    unpacker->pack = openat(unpacker->scratch, "pack", O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (unpacker->pack < 0 || unlinkat(unpacker->scratch, "pack", 0) < 0)
+        return error_system(err, "create a file in %s", unpacker->path);
+    return 0;
+}
+
+uint64_t git_unpacker_room(const GitUnpacker *unpacker)
+{
+    const uint64_t room = fetch_room(unpacker->scratch);
+    return MIN(room, GIT_PACK_MAX_BYTES);
+}
+
+static int lower_limit(__rlimit_resource_t resource, rlim_t most)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) < 0)
+        return last_error();
+    limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_cur, most);
+    return setrlimit(resource, &limit) < 0 ? last_error() : 0;
+}
+
+/* Under the sanitizers, a child of ours is past any limit of memory until it has become another program. */
+static int confine_git(void *context, Error *err)
+{
+    int r = lower_limit(RLIMIT_CORE, 0);
+    if (r == 0)
+        r = lower_limit(RLIMIT_CPU, (rlim_t)GIT_MAX_MINUTES * 60);
+#ifndef CORDON_SANITIZED
+    if (r == 0)
+        r = lower_limit(RLIMIT_DATA, GIT_MAX_MEMORY);
+#endif
+    return r < 0 ? error_errno(err, r, "set a resource limit") : confine(context, err);
+}
+
+static int start_git(GitUnpacker *unpacker, const char *const *arguments, int input, int output, pid_t *ret,
+                     Error *err)
+{
     const ProcessSpec spec = {
-        .arguments = TEXTS(unpacker->program, "unpack-objects", "-q", "--strict"),
+        .arguments = arguments,
         .environment = TEXTS("GIT_DIR=.", "GIT_ALTERNATE_OBJECT_DIRECTORIES=../..", "GIT_CONFIG_NOSYSTEM=1"),
-        .fds = &input,
-        .fd_count = 1,
+        .fds = (const int[]){input, output},
+        .fd_count = 2,
         .directory = unpacker->path,
-        .prepare = confine,
+        .prepare = confine_git,
         .context = unpacker,
     };
-    return process_start(&spec, &unpacker->pid, err);
+    return process_start(&spec, ret, err);
+}
+
+/* For a child, which is left the pack in its memory, and no descriptor but its stdout. */
+static int measure_confined(const GitUnpacker *unpacker, Error *err)
+{
+    const uint64_t room = git_unpacker_room(unpacker);
+    const off_t size = lseek(unpacker->pack, 0, SEEK_END);
+    const void *bytes = size ? mmap(NULL, (size_t)size, PROT_READ, MAP_SHARED, unpacker->pack, 0) : "";
+    if (bytes == MAP_FAILED || close_range(STDERR_FILENO, ~0U, 0) < 0 || close_range(0, 0, 0) < 0)
+        return error_system(err, "read the sandbox's pack");
+    const int r = seccomp_confine(SECCOMP_WAITING, err);
+    const size_t id_size = unpacker->is_sha256 ? GIT_SHA256_SIZE : GIT_SHA1_SIZE;
+    return r < 0 ? r : git_pack_check(reader_of(bytes, (size_t)size), id_size, room, err);
+}
+
+/* The child exits with an errno, having printed why. */
+static int measure(const GitUnpacker *unpacker, Error *err)
+{
+    AUTO_CLOSE int reading = -1;
+    AUTO_CLOSE int writing = -1;
+    int r = guest_call_pipe(&reading, &writing, err);
+    if (r < 0)
+        return r;
+    Error said = {0};
+    const pid_t child = fork();
+    if (child < 0)
+        return error_system(err, "start a process");
+    if (child == 0) {
+        process_reset_signals();
+        r = dup2(writing, STDOUT_FILENO) < 0 ? last_error() : measure_confined(unpacker, &said);
+        (void)fd_write_all(STDOUT_FILENO, said.message, strlen(said.message));
+        _exit(-r);
+    }
+    fd_close(&writing);
+    const bool has_said = fd_read(reading, said.message, sizeof said.message - 1) > 0;
+    fd_close(&reading);
+    const int status = process_wait(child);
+    if (status != 0 && !has_said)
+        return error_set(err, -ECHILD, "the process that measures the pack ended with status %d", status);
+    return status == 0 ? 0 : error_set(err, -abs(status), "%s", said.message);
+}
+
+int git_unpacker_unpack(GitUnpacker *unpacker, Error *err)
+{
+    int r = measure(unpacker, err);
+    if (r < 0)
+        return r;
+    if (lseek(unpacker->pack, 0, SEEK_SET) < 0)
+        return error_system(err, "read the sandbox's pack");
+    pid_t git = 0;
+    r = start_git(unpacker, TEXTS(unpacker->program, "unpack-objects", "-q", "--strict"), unpacker->pack, -1,
+                  &git, err);
+    if (r == 0 && process_wait(git) != 0)
+        return error_set(
+            err, -EBADMSG,
+            "git refused the sandbox's objects: one is malformed, the disk is full, or they take "
+            "more than %s of memory or %d minutes",
+            size_text(GIT_MAX_MEMORY).text, GIT_MAX_MINUTES);
+    return r;
+}
+
+static int check_listing(GitUnpacker *unpacker, const char *const *arguments, Error *err)
+{
+    AUTO_CLOSE int reading = -1;
+    AUTO_CLOSE int writing = -1;
+    pid_t git = 0;
+    int r = guest_call_pipe(&reading, &writing, err);
+    if (r < 0 || (r = start_git(unpacker, arguments, -1, writing, &git, err)) < 0)
+        return r;
+    fd_close(&writing);
+    r = git_checkout_check(reading, err);
+    if (r < 0)
+        (void)kill(git, SIGKILL);
+    if (process_wait(git) != 0 && r == 0)
+        return error_set(err, -EBADMSG, "git cannot list the files of the sandbox's commit");
+    return r;
 }
 
 static bool is_hex(const char *name, size_t length)
@@ -116,14 +241,15 @@ static int move_objects(const GitUnpacker *unpacker, int unpacked, const char *p
     return r;
 }
 
-int git_unpacker_finish(GitUnpacker *unpacker, Error *err)
+int git_unpacker_accept(GitUnpacker *unpacker, const char *commit, Error *err)
 {
-    if (process_wait(TAKE(unpacker->pid)) != 0)
-        return error_set(err, -EBADMSG,
-                         "git refused the sandbox's objects: one is malformed, or the disk is full");
+    /* Counting alone opens no file's object, so it comes to the limit much sooner. */
+    int r = check_listing(unpacker, TEXTS(unpacker->program, "ls-tree", "-rtz", commit), err);
+    if (r < 0 || (r = check_listing(unpacker, TEXTS(unpacker->program, "ls-tree", "-rtzl", commit), err)) < 0)
+        return r;
     AUTO(text_list_done) TextList prefixes = {0};
     AUTO_CLOSE int unpacked = tree_open(unpacker->scratch, "objects", O_RDONLY | O_DIRECTORY, 0);
-    int r = unpacked < 0 ? unpacked : tree_list(unpacked, &prefixes);
+    r = unpacked < 0 ? unpacked : tree_list(unpacked, &prefixes);
     for (size_t i = 0; r == 0 && i < prefixes.count; i++)
         if (is_hex(prefixes.items[i], 2))
             r = move_objects(unpacker, unpacked, prefixes.items[i]);
@@ -132,10 +258,7 @@ int git_unpacker_finish(GitUnpacker *unpacker, Error *err)
 
 void git_unpacker_done(GitUnpacker *unpacker)
 {
-    if (unpacker->pid > 0) {
-        (void)kill(unpacker->pid, SIGKILL);
-        (void)process_wait(unpacker->pid);
-    }
+    fd_close(&unpacker->pack);
     if (unpacker->path)
         (void)tree_remove(AT_FDCWD, unpacker->path, NULL);
     fd_close(&unpacker->objects);

@@ -37,9 +37,11 @@ workspace_sources = files(
   'export.c',
   'fetch.c',
   'git.c',
+  'git_checkout.c',
   'git_history.c',
   'git_listing.c',
   'git_meaning.c',
+  'git_pack.c',
   'git_scrub.c',
   'git_tracking.c',
   'git_unpack.c',
@@ -58,7 +60,9 @@ workspace_sources = files(
   'stage.c',
   'watch_report.c',
 )
+# One more shared library would slow the start of every command.
+workspace_needs = [workspace_guest, jail, threads, dependency('zlib', static: true)]
 workspace = declare_dependency(
-  link_with: static_library('workspace', workspace_sources, dependencies: [workspace_guest, jail, threads]),
-  dependencies: [workspace_guest, jail, threads],
+  link_with: static_library('workspace', workspace_sources, dependencies: workspace_needs),
+  dependencies: workspace_needs,
 )

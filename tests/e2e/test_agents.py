@@ -260,7 +260,8 @@ def test_rm_gives_up_on_a_guest_that_does_not_answer(caller, project):
     (guest,) = {each.pid for each in caller.processes("init")} - before
     os.kill(guest, signal.SIGSTOP)
     assert "cannot tell whether" in caller("rm", id_).check(1).err
-    caller("rm", "--force", "--no-save", id_).check()
+    assert "neither taken nor sent anything for 1m" in caller("rm", "--force", id_).check().err
+    assert id_ not in caller("ls").check().out
 
 
 def test_one_that_is_stopped_under_it_loses_nothing(caller, project):

@@ -320,6 +320,31 @@ def test_a_branch_takes_no_object_of_a_bad_pack(pair: Pair) -> None:
 
 
 @in_container
+@pytest.mark.sanitized
+def test_a_branch_takes_nothing_that_expands_too_far(pair: Pair) -> None:
+    """The limits one by one are in tests/unit/workspace/test_git_bounds.c."""
+    pair.create()
+    before = pair.host("find .git | sort")
+    # One file of 16 MiB under 5,000 names, none of which the sandbox has to hold.
+    pair.guest(
+        """blob=$(head -c 16M /dev/zero | git hash-object -w --stdin)
+        git tag wide $(seq -f "100644 blob $blob\t%g" 5000 | git mktree | xargs git commit-tree -m wide)
+        git tag small $(git commit-tree -m small -p wide HEAD^{tree})"""
+    )
+    widen = "git reset -q wide; git ls-files | git update-index --skip-worktree --stdin"
+    pair.guest(widen)
+    assert "would make more than 64GiB of files" in pair.sync("--branch", "work").check(125).err
+    assert pair.host("find .git | sort") == before
+
+    # Nor once it has come as history.
+    pair.guest("git read-tree --empty; git reset -q small")
+    pair.sync("--branch", "work").check()
+    pair.guest(f"{widen}; git clean -qfd")
+    assert "would make more than 64GiB of files" in pair.sync("--branch", "work").check(125).err
+    assert pair.host("git log -1 --format=%s work") == "small\n"
+
+
+@in_container
 def test_the_git_that_unpacks_is_confined(pair: Pair) -> None:
     """A stand-in for git leaves an "object" that says what it could do."""
     pair.create()
@@ -327,7 +352,6 @@ def test_the_git_that_unpacks_is_confined(pair: Pair) -> None:
     tools = Path(tempfile.mkdtemp(dir=pair.cordon.directory))
     (tools / "git").write_text(f"""#!/usr/bin/perl
         exec '{shutil.which("git")}', @ARGV unless grep /unpack-objects/, @ARGV;
-        1 while <STDIN>;
         mkdir 'objects/00'; mkdir 'objects/info'; open my $planted, '>', 'objects/info/alternates';
         open my $report, '>', 'objects/00/{"0" * 38}' or die;
         print $report 'objects ' if opendir my $objects, '{pair.path}/.git/objects';
@@ -336,6 +360,8 @@ def test_the_git_that_unpacks_is_confined(pair: Pair) -> None:
         print $report 'mode ' if chmod 0755, '{pair.path}/a';
         print $report 'socket ' if socket my $socket, 1, 1, 0;
         print $report 'signal ' if kill 0, getppid;
+        close $report;
+        exec '{shutil.which("git")}', @ARGV;
         """)
     (tools / "git").chmod(0o755)
     pair.cordon("sync", pair.id, "--branch", "work", env={"PATH": f"{tools}:{pair.cordon.env['PATH']}"})

@@ -22,6 +22,7 @@
 #define ARCHIVE_SIZE_LIMIT (512 * MIB)
 #define ARCHIVE_COUNT_LIMIT 64
 #define TAR_TIMEOUT_MS (5 * 60 * 1000)
+#define TAR_SILENCE_MS 60000
 /* A sandbox that expired leaves its note behind. */
 #define NOTE_LIFE_SECONDS ((time_t)180 * 24 * 3600)
 
@@ -86,7 +87,10 @@ static int run_script(Client *client, const char *sandbox, const char *script, j
     AUTO_JSON json_t *command = json_pack("{s:[s,s,s,s],s:s,s:i}", "arguments", "/bin/sh", "-c", script, "sh",
                                           "directory", "/", "timeout_ms", TAR_TIMEOUT_MS);
     json_array_extend(json_object_get(command, "arguments"), arguments);
-    int r = command_pipe(client, sandbox, command, input, output, ARCHIVE_SIZE_LIMIT, err);
+    /* The guest enforces the timeout too, but may have stopped, or not be honest. */
+    const PipeLimits limits = {
+        .bytes = ARCHIVE_SIZE_LIMIT, .silence_ms = TAR_SILENCE_MS, .total_ms = (uint64_t)TAR_TIMEOUT_MS};
+    int r = command_pipe(client, sandbox, command, input, output, limits, err);
     return r > 0 ? -EIO : r;
 }
 

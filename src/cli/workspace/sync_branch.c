@@ -10,7 +10,6 @@
 #include "base/process.h"
 #include "cli/builtin.h"
 #include "cli/workspace/sync.h"
-#include "workspace/fetch.h"
 #include "workspace/git.h"
 #include "workspace/git_unpack.h"
 #include "workspace/path.h"
@@ -57,11 +56,12 @@ int sync_branch_check(const Sync *sync, Error *err)
     return 0;
 }
 
-static int run_script(const Sync *sync, const char *const *words, int input, int output, Error *err)
+static int run_script(const Sync *sync, const char *const *words, int input, int output, uint64_t limit,
+                      Error *err)
 {
     AUTO_JSON json_t *command = sandbox_workspace_command(&sync->place, words, true);
-    const int status =
-        command_pipe(sync->place.client, sync->place.sandbox, command, input, output, FETCH_MAX_BYTES, err);
+    const int status = command_pipe(sync->place.client, sync->place.sandbox, command, input, output,
+                                    (PipeLimits){.bytes = limit}, err);
     return status > 0 ? error_prefix(err, -EIO, "run git in the sandbox") : status;
 }
 
@@ -73,10 +73,10 @@ static int commit_work(const Sync *sync, char ret[ID_MAX_LENGTH + 2], Error *err
     for (size_t i = 0; i < exclude->count; i++)
         text_list_add_format(&words, "--exclude=%s",
                              exclude->items[i] + (text_after(exclude->items[i], "./") != NULL));
-    AUTO_CLOSE int answer = memfd_create("commit", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (answer < 0 || ftruncate(answer, ID_MAX_LENGTH + 1) < 0 || fcntl(answer, F_ADD_SEALS, F_SEAL_GROW) < 0)
+    AUTO_CLOSE int answer = memfd_create("commit", MFD_CLOEXEC);
+    if (answer < 0)
         return error_system(err, "create a memory file");
-    int r = run_script(sync, (const char *const *)words.items, -1, answer, err);
+    int r = run_script(sync, (const char *const *)words.items, -1, answer, ID_MAX_LENGTH + 1, err);
     if (r < 0)
         return r;
     const size_t digits = pread(answer, ret, ID_MAX_LENGTH + 1, 0) < 0 ? 0 : strspn(ret, "0123456789abcdef");
@@ -101,32 +101,32 @@ static int list_wanted(const Sync *sync, const char *commit, Error *err)
     return fd < 0 ? error_errno(err, fd, "create a memory file") : fd;
 }
 
-static int run_pack(void *context, const char *const *arguments, int input, int output, Error *err)
+static int fetch_pack(const Sync *sync, const char *commit, GitUnpacker *unpacker, Error *err)
 {
-    return run_script(context, arguments, input, output, err);
+    AUTO_CLOSE int wanted = list_wanted(sync, commit, err);
+    if (wanted < 0)
+        return wanted;
+    const int r = run_script(sync, TEXTS("sh", "-c", pack_script), wanted, unpacker->pack,
+                             git_unpacker_room(unpacker), err);
+    return r < 0 ? r : git_unpacker_unpack(unpacker, err);
 }
 
+/* A commit that is here already is checked too: it may have come as the parent of another. */
 static int fetch_commit(Sync *sync, const char *commit, Error *err)
 {
     const char *const *is_whole = TEXTS("rev-list", "--quiet", "--objects", commit, "--not", "--all", "--");
-    if (ask(sync, is_whole, NULL, NULL) == 0)
-        return 0;
-    AUTO_CLOSE int wanted = list_wanted(sync, commit, err);
-    AUTO_CLOSE int reading = -1;
-    AUTO_CLOSE int writing = -1;
+    const bool is_here = ask(sync, is_whole, NULL, NULL) == 0;
     AUTO(git_unpacker_done) GitUnpacker unpacker = GIT_UNPACKER_EMPTY;
     AUTO_FREE char *repository = path_join(sync->baseline.directory, ".git");
-    int r = wanted < 0 ? wanted : guest_call_pipe(&reading, &writing, err);
+    int r = git_unpacker_open(&unpacker, repository,
+                              text_list_contains(&sync->baseline.sha256_directories, ".git"), err);
+    if (r == 0 && !is_here)
+        r = fetch_pack(sync, commit, &unpacker, err);
     if (r == 0)
-        r = git_unpacker_start(&unpacker, repository,
-                               text_list_contains(&sync->baseline.sha256_directories, ".git"), reading, err);
-    if (r < 0)
-        return r;
-    fd_close(&reading);
-    r = guest_call_run(&(GuestCall){run_pack, sync}, TEXTS("sh", "-c", pack_script), &wanted, &writing, err);
-    if (r == 0 || r == -EPIPE)
-        r = git_unpacker_finish(&unpacker, err);
-    return r < 0 ? r : ask(sync, is_whole, NULL, err);
+        r = git_unpacker_accept(&unpacker, commit, err);
+    if (r == -EFBIG)
+        return error_prefix(err, r, "the branch %s stays where it is", sync->branch);
+    return r < 0 || is_here ? r : ask(sync, is_whole, NULL, err);
 }
 
 static int check_unused(const Sync *sync, const char *ref, Error *err)
@@ -149,7 +149,7 @@ int sync_branch(Sync *sync, Error *err)
     AUTO_FREE char *mark = text_format("refs/cordon/%s/%s", sync->place.sandbox, sync->branch);
     char commit[ID_MAX_LENGTH + 2] = "";
     int r = root < 0 ? root : check_unused(sync, ref, err);
-    if (r < 0 || (r = commit_work(sync, commit, err)) < 0 || (r = fetch_commit(sync, commit, err)) < 0)
+    if (r < 0 || (r = commit_work(sync, commit, err)) < 0)
         return r;
 
     AUTO_FREE char *now = NULL;
@@ -157,20 +157,21 @@ int sync_branch(Sync *sync, Error *err)
     (void)ask(sync, TEXTS("rev-parse", "-q", "--verify", ref), &now, NULL);
     (void)ask(sync, TEXTS("rev-parse", "-q", "--verify", mark), &left, NULL);
     sync->fetched = !now || !text_equal(now, commit);
+    if (!sync->fetched)
+        return 0;
+    if ((r = fetch_commit(sync, commit, err)) < 0)
+        return r;
     /* What the branch had before the sandbox took it over is the user's, and stays on it. */
     AUTO_FREE char *found = text_format("refs/cordon-found/%s/%s", sync->place.sandbox, sync->branch);
     const bool is_as_left = now && left && text_equal(now, left);
     AUTO_FREE char *kept = now && !is_as_left ? text_copy(now) : NULL;
     if (is_as_left)
         (void)ask(sync, TEXTS("rev-parse", "-q", "--verify", found), &kept, NULL);
-    if (sync->fetched && kept &&
-        ask(sync, TEXTS("merge-base", "--is-ancestor", kept, commit), NULL, NULL) < 0)
+    if (kept && ask(sync, TEXTS("merge-base", "--is-ancestor", kept, commit), NULL, NULL) < 0)
         return error_set(err, -EBUSY,
                          "the branch %s has commits that the sandbox lacks, so it stays where it is; "
                          "the sandbox's work is the commit %s",
                          sync->branch, commit);
-    if (!sync->fetched)
-        return 0;
 
     AUTO_FREE char *note = kept ? text_format("update %s %s", found, kept) : text_format("delete %s", found);
     AUTO_FREE char *moves =

@@ -24,7 +24,8 @@ static int run_in_sandbox(void *context, const char *const *arguments, int input
 {
     const SandboxWorkspace *place = context;
     AUTO_JSON json_t *command = sandbox_workspace_command(place, arguments, false);
-    return command_pipe(place->client, place->sandbox, command, input, output, UINT64_MAX, err);
+    return command_pipe(place->client, place->sandbox, command, input, output,
+                        (PipeLimits){.bytes = UINT64_MAX}, err);
 }
 
 GuestCall sandbox_workspace_call(SandboxWorkspace *place)

@@ -1,3 +1,3 @@
-foreach name : ['dialogue', 'formats', 'names', 'sync']
+foreach name : ['dialogue', 'formats', 'names', 'pack', 'sync']
   fuzz_targets += {'workspace-' + name: {'sources': files(name + '.c'), 'dependencies': [workspace]}}
 endforeach
