@@ -87,9 +87,7 @@ image:
 	build/cordon setup
 	deploy/image/make-image build build/image.oci.tar
 
-install: build/build.ninja
-	meson configure build --prefix="$(PREFIX)"
-	ninja -C build
+install:
 	DESTDIR="$(DESTDIR)" scripts/install add "$(PREFIX)"
 
 uninstall:
