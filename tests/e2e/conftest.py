@@ -56,6 +56,13 @@ def pytest_configure(config: pytest.Config) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that fixtures still clean up
 
 
+@pytest.hookimpl(trylast=True)  # after the session's fixtures
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """A worker is killed soon after it reports its end, which is too soon to delete gigabytes."""
+    if network := session.config.stash.get(NETWORK, None):
+        shutil.rmtree(network.directory, ignore_errors=True)
+
+
 def _mark_listed_cases(items: list[pytest.Item], marker: str) -> None:
     """slow.txt explains the format of these lists."""
     lines = Path(__file__).with_name(f"{marker}.txt").read_text().splitlines()
