@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import chdir
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +16,7 @@ from bare_qemu import BareQemu
 from harness import Cordon, Network, execute
 from harness.downloads import NODE_RUNTIME, SANDBOX_RUNTIME
 from harness.drivers import FIRECRACKER
+from harness.namespaces import hide_from_thread
 from harness.paths import SYSTEM_PATH
 from machine import vm_drivers
 from measure import BWRAP, beside, in_turns, scaled, time_command
@@ -144,9 +146,18 @@ def try_peer(peer: Peer, env: dict[str, str]) -> None:
         raise CannotRun(f'it says "{said}"' if said and "/" not in said else f"status {tried.returncode}")
 
 
+def thread_without_cgroups() -> Executor:
+    """No peer is given a cgroup, but crun looks at them anyway, and cannot use a mix of both versions."""
+    return ThreadPoolExecutor(1, initializer=hide_from_thread, initargs=(Path("/sys/fs/cgroup"),))
+
+
+def time_on(thread: Executor, peer: Peer, env: dict[str, str]) -> float:
+    return thread.submit(time_command, peer.words, env).result()
+
+
 def start_peers(network: Network) -> Rows:
     # sandbox-runtime searches its working directory, and reads settings from HOME.
-    with Cordon(network) as usual, chdir(network.new_directory("empty")):
+    with Cordon(network) as usual, chdir(network.new_directory("empty")), thread_without_cgroups() as thread:
         cordon = with_firecracker(usual)
         contenders = {f"Cordon, `{name}`": run_true(cordon, name) for name in ("container", *vm_drivers())}
         absent: dict[str, str] = {}
@@ -156,8 +167,8 @@ def start_peers(network: Network) -> Rows:
             }
             try:
                 peer = prepare(network.new_directory("peer"))
-                try_peer(peer, env)
-                contenders[f"{name} {peer.details}"] = partial(time_command, peer.words, env)
+                thread.submit(try_peer, peer, env).result()
+                contenders[f"{name} {peer.details}"] = partial(time_on, thread, peer, env)
             except CannotRun as error:
                 absent[name] = f"Cannot run here: {error}"
         samples = in_turns(list(contenders.values()), scaled(40), 1, 0.15)

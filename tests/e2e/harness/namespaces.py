@@ -67,6 +67,12 @@ def bind_mount(source: Path, target: Path) -> None:
     _call("mount", bytes(source), bytes(target), None, ctypes.c_ulong(_MS_BIND), None)
 
 
+def hide_from_thread(directory: Path) -> None:
+    """From now on this thread, and what it starts, sees the directory as empty. Call isolate() first."""
+    _call("unshare", _CLONE_NEWNS)
+    _call("mount", b"none", bytes(directory), b"tmpfs", ctypes.c_ulong(0), None)
+
+
 def _open_current_network() -> int:
     return os.open("/proc/thread-self/ns/net", os.O_RDONLY)
 
