@@ -33,8 +33,13 @@ int arguments_next(int argc, char **argv, const char *letters, const struct opti
         !(has_value && optind > first))
         return refuse_unknown(argv[0], (const char[]){'-', (char)optopt, '\0'}, options, err);
 
-    const char *word = argv[optind - (optarg && optarg == argv[optind - 1] ? 2 : 1)];
+    const bool is_apart = optarg && optarg == argv[optind - 1];
+    const char *word = argv[optind - (is_apart ? 2 : 1)];
     if (option == '?' || (index >= 0 && strcspn(word, "=") != 2 + strlen(options[index].name)))
         return refuse_unknown(argv[0], word, options, err);
+    /* As when a script's variable is empty. The option that was taken for the value would be lost. */
+    if (is_apart && text_after(optarg, "--"))
+        return error_set(err, -EINVAL, "%s needs a value before %.*s", word, (int)strcspn(optarg, "="),
+                         optarg);
     return option;
 }

@@ -13,7 +13,8 @@
 
 /*
  * getopt_long() with errors that say what to type. Options are never abbreviated, since a later release may
- * add one that starts alike. Returns the option, 0 after the last, or -EINVAL. @letters starts with ":",
- * or with "+:" if the first operand ends the options.
+ * add one that starts alike. A value that starts with "--" must be joined to its option by "=". Returns the
+ * option, 0 after the last, or -EINVAL. @letters starts with ":", or with "+:" if the first operand ends the
+ * options.
  */
 int arguments_next(int argc, char **argv, const char *letters, const struct option *options, Error *err);

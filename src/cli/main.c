@@ -70,6 +70,20 @@ static const struct {
     {"quota", "set or list tenants' quotas", command_quota},
 };
 
+/* What other tools call them. These are only suggested, so that the names stay free. */
+static const struct {
+    const char *theirs, *ours;
+} other_names[] = {
+    {"build", "template build"},
+    {"delete", "rm"},
+    {"images", "template ls"},
+    {"remove", "rm"},
+    {"shell", "ssh"},
+    {"start", "resume"},
+    {"status", "ls"},
+    {"version", "--version"},
+};
+
 static int show_help(void)
 {
     AUTO(buffer_done) Buffer help = buffer_with_limit(16384);
@@ -92,6 +106,38 @@ static void fill_closed_descriptors(void)
             _exit(EXIT_CORDON);
 }
 
+static int refuse_command(const char *word)
+{
+    const char *names[COUNT_OF(commands) + 1] = {0};
+    for (size_t i = 0, count = 0; i < COUNT_OF(commands); i++)
+        if (commands[i].run)
+            names[count++] = commands[i].name;
+    const char *likely = text_closest(word, names);
+    for (size_t i = 0; i < COUNT_OF(other_names); i++)
+        if (text_equal(word, other_names[i].theirs))
+            likely = other_names[i].ours;
+    if (likely)
+        log_line("there is no command '%s' (did you mean %s?)", word, likely);
+    else
+        log_line("there is no command '%s' (see cordon --help)", word);
+    return EXIT_USAGE;
+}
+
+static int run_command(int argc, char **argv)
+{
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (commands[i].run && text_equal(argv[0], commands[i].name))
+            return commands[i].run(argc, argv);
+    return refuse_command(argv[0]);
+}
+
+/* Later words are not passed on, since `help run make` would then run make. */
+static int show_help_of(char *command)
+{
+    char option[] = "--help";
+    return run_command(2, (char *[]){command, option, NULL});
+}
+
 int main(int argc, char **argv)
 {
     fill_closed_descriptors();
@@ -102,25 +148,13 @@ int main(int argc, char **argv)
         log_line("a command is needed (see cordon --help)");
         return EXIT_USAGE;
     }
+    if (text_equal(argv[1], "help") && argc > 2 && argv[2][0] != '-' && !text_equal(argv[2], "help"))
+        return show_help_of(argv[2]);
     if (text_equal(argv[1], "--help") || text_equal(argv[1], "-h") || text_equal(argv[1], "help"))
         return show_help();
     if (text_equal(argv[1], "--version"))
         return arguments_show_help("cordon " CORDON_VERSION "\n");
     if (text_equal(argv[1], "--names"))
         return command_names(argc - 1, argv + 1);
-
-    const char *names[COUNT_OF(commands) + 1] = {0};
-    for (size_t i = 0, count = 0; i < COUNT_OF(commands); i++) {
-        if (!commands[i].run)
-            continue;
-        if (text_equal(argv[1], commands[i].name))
-            return commands[i].run(argc - 1, argv + 1);
-        names[count++] = commands[i].name;
-    }
-    const char *likely = text_closest(argv[1], names);
-    if (likely)
-        log_line("there is no command '%s' (did you mean %s?)", argv[1], likely);
-    else
-        log_line("there is no command '%s' (see cordon --help)", argv[1]);
-    return EXIT_USAGE;
+    return run_command(argc - 1, argv + 1);
 }

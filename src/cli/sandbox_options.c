@@ -1,5 +1,6 @@
 #include "cli/sandbox_options.h"
 
+#include "base/log.h"
 #include "base/places.h"
 #include "base/units.h"
 #include "cli/caller_secrets.h"
@@ -39,6 +40,17 @@ static int set_wait(SandboxOptions *options, const char *value, Error *err)
     return 0;
 }
 
+/* The sandbox has a loopback of its own, so such traffic never comes to the gateway, which could explain. */
+static void add_host(TextList *hosts, const char *value)
+{
+    const char *rest = text_after(value, "localhost") ?: text_after(value, "127.0.0.1");
+    uint64_t port = 0;
+    if (rest && (!rest[0] || (rest[0] == ':' && text_to_number(rest + 1, UINT16_MAX, &port) == 0)))
+        log_line("%s is the sandbox itself (for this machine's, use --allow-host-port %s)", value,
+                 port ? rest + 1 : "PORT");
+    text_list_add(hosts, value);
+}
+
 int sandbox_options_set(SandboxOptions *options, SandboxOption option, const char *value, Error *err)
 {
     switch (option) {
@@ -60,10 +72,10 @@ int sandbox_options_set(SandboxOptions *options, SandboxOption option, const cha
         options->policy_file = value;
         return 0;
     case OPTION_ALLOW:
-        text_list_add(&options->allow, value);
+        add_host(&options->allow, value);
         return 0;
     case OPTION_ALLOW_READ:
-        text_list_add(&options->allow_read, value);
+        add_host(&options->allow_read, value);
         return 0;
     case OPTION_ALLOW_REGISTRY:
         return registries_want(&options->registries, value, err);

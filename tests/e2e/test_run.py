@@ -69,6 +69,9 @@ def test_exit_status(cordon, driver, command, status, message):
         (["--alow", "a.example.org"], "did you mean --allow?"),
         (["--mem", "1G"], "no option --mem"),
         (["-x"], "no option -x"),
+        (["--allow"], "--allow needs a value before --"),
+        (["--exclude", "--keep"], "--exclude needs a value before --keep"),
+        (["--memory=--keep"], "'--keep' is not a size"),
         (["--write-back=yes"], "takes no value"),
         (["--memory", "lots"], "'lots' is not a size"),
         (["--memory", "512"], "memory must be from 16MiB to 1TiB, not 512B"),
@@ -91,6 +94,29 @@ def test_bad_usage_names_its_cause(cordon, driver, options, cause):
     assert result.out == ""
     assert cause in result.err
     assert all(line.startswith("cordon: ") for line in result.err.splitlines())
+
+
+@in_container
+def test_a_newcomers_mistakes_are_named(cordon, driver):
+    (cordon.directory / "mine.sh").write_text("exit 3\n")
+    for words, status, hint in [
+        (["echo a && echo b"], 127, "put sh -c before it"),
+        (["--allow", "a.example.org", "b.example.org", "--", "true"], 127, "repeat an option"),
+        (["./mine.sh"], 127, "does not have your ./mine.sh"),
+        (["cat", "mine.sh"], 1, "does not have your mine.sh"),
+        (["--allow", "localhost:3000", "true"], 0, "use --allow-host-port 3000"),
+    ]:
+        assert hint in cordon("run", *words).check(status).err
+    for words, status in [
+        (["false", "absent.sh"], 1),
+        (["--allow", "localhost.example.org", "true", "mine.sh"], 0),
+    ]:
+        assert "cordon:" not in cordon("run", *words).check(status).err
+
+
+def test_help_and_other_tools_names(cordon):
+    assert cordon("help", "run", "true").check().out == cordon("run", "--help").out
+    assert "did you mean rm?" in cordon("delete", "work").check(2).err
 
 
 def test_a_slow_reader_holds_the_command_back(cordon, driver):

@@ -132,6 +132,18 @@ static uint64_t read_size(Members *members, const char *name)
     return size;
 }
 
+/* A table's column that has gaps is exported with fractions, as 2.0. */
+static uint64_t read_cpus(Members *members)
+{
+    const json_t *value = members_any(members, "cpus");
+    const double number = json_number_value(value);
+    if (number >= 1 && number <= CPUS_LIMIT && (double)(int)number >= number)
+        return (uint64_t)number;
+    if (value)
+        members_refuse(members, "cpus must be a whole number from 1 to %d", CPUS_LIMIT);
+    return 0;
+}
+
 static uint64_t read_timeout(Members *members)
 {
     const json_t *value = members_any(members, "timeout");
@@ -177,7 +189,7 @@ static int read_task(BatchTask *task, Error *err)
     read_environment(&members, &task->environment);
     task->files = read_files(&members);
     read_collect(&members, &task->collect);
-    task->cpus = members_number(&members, "cpus", 1, CPUS_LIMIT);
+    task->cpus = read_cpus(&members);
     task->memory = read_size(&members, "memory");
     task->disk = read_size(&members, "disk");
     task->timeout_ms = read_timeout(&members);
@@ -211,6 +223,8 @@ static int add_task(Tasks *tasks, json_t *seen, Reader text, size_t line, Error 
     json_error_t fault;
     json_t *json =
         json_loadb((const char *)text.next, text.left, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &fault);
+    if (!json && json_error_code(&fault) == json_error_null_character)
+        return error_set(err, -EINVAL, "column %d: a text cannot hold \\u0000", fault.column);
     if (!json)
         return error_set(err, -EINVAL, "column %d: %s (each task is a JSON object on one line, in UTF-8)",
                          fault.column, fault.text);

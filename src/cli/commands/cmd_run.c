@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/stat.h>
 
 #include "base/log.h"
 
@@ -31,6 +32,8 @@ static const char help[] =
     "Command:\n"
     "  -d, --detach             print the sandbox's id and return at once; it stays until cordon "
     "rm\n" COMMAND_OPTIONS_HELP "\n" COMMAND_STATUS_HELP;
+
+#define NOT_FOUND_STATUS 127
 
 enum { OPTION_AUDIT = OPTION_FIRST_OTHER, OPTION_WRITE_BACK, OPTION_NO_WRITE_BACK, OPTION_KEEP };
 
@@ -293,6 +296,30 @@ static int start(Run *run, Error *err)
     return r;
 }
 
+static bool is_file_here(const char *word)
+{
+    struct stat status;
+    return word && word[0] != '/' && stat(word, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+/* Newcomers' mistakes that only show once the command has failed. */
+static void suggest_cause(const Run *run, int status)
+{
+    char *const *words = run->command.arguments;
+    const SandboxOptions *sandbox = &run->sandbox;
+    const bool has_files =
+        run->workspace.directory || sandbox->template || sandbox->image || sandbox->volumes.count > 0;
+    if (run->agent.choice || status <= 0 || status > NOT_FOUND_STATUS)
+        return;
+    const char *file = status == NOT_FOUND_STATUS && strchr(words[0], '/') ? words[0] : words[1];
+    if (status == NOT_FOUND_STATUS && strchr(words[0], ' '))
+        log_line("no shell reads the command: give its words apart, or put sh -c before it");
+    else if (status == NOT_FOUND_STATUS && words[1] && text_equal(words[1], "--"))
+        log_line("%s was taken for the command: repeat an option for each of its values", words[0]);
+    else if (!has_files && is_file_here(file))
+        log_line("the sandbox does not have your %s (to copy this directory in, add --workspace .)", file);
+}
+
 int command_run(int argc, char **argv)
 {
     AUTO(run_done) Run run = {.audit_file = -1};
@@ -302,5 +329,6 @@ int command_run(int argc, char **argv)
         return arguments_show_help(help);
     if (r == 0)
         r = start(&run, &err);
+    suggest_cause(&run, r);
     return foreground_exit(&run.command, r, &err);
 }

@@ -155,7 +155,8 @@ int survey_open_found(Survey *survey, const Location *from, const Location *dire
 
 void survey_note_authority(const Survey *survey, const char *file)
 {
-    if (file && file[0] && !getenv("SSL_CERT_FILE"))
+    if (file && file[0] && !text_equal(file, "/etc/ssl/certs/ca-certificates.crt") &&
+        !getenv("SSL_CERT_FILE"))
         survey_note(survey,
                     "it trusts %s, and Cordon the system's authorities (to trust that, set SSL_CERT_FILE)",
                     file);

@@ -7,6 +7,7 @@
 #include "core/cluster/template_share.h"
 #include "core/template/template_state.h"
 #include "image/reference.h"
+#include "image/stock.h"
 #include "store/postgres.h"
 
 #define KIND "template"
@@ -50,7 +51,10 @@ static int find_documents(Core *core, const Caller *caller, const char *text, js
         json_array_append(found, stored);
     }
     if (r == -ENOENT || (r == 0 && json_array_size(found) == 0))
-        return error_set(err, -ENOENT, "there is no template named %.300s (see `cordon template ls`)", text);
+        return error_set(err, -ENOENT,
+                         "there is no template named %.300s (see `cordon template ls`; the stock ones are "
+                         "base, " INTERPRETER_TEMPLATE " and " DOCKER_TEMPLATE ")",
+                         text);
     return r;
 }
 
