@@ -11,6 +11,8 @@
 #include "gateway/inflater.h"
 
 enum { SLICE = 16 << 10, QUEUE_LIMIT = 16 << 20, SCRUBBED_LIMIT = 256 << 10, GRPC_PREFIX = 5 };
+/* What a message's first byte may say: that it is compressed, and in gRPC-Web that it is the trailers. */
+enum { GRPC_FLAGS = 0x01 | 0x80 };
 
 /* Where a gRPC stream is. A peer may wait for an answer to a message, so none is held back past its end. */
 typedef struct Messages {
@@ -113,6 +115,11 @@ static void pass_on(Echo *echo, Reader plain)
         if (messages->prefix_seen < GRPC_PREFIX) {
             /* A flag, which is shifted out again, and four bytes of length. */
             const uint8_t byte = reader_u8(&plain);
+            /* The prefix is not searched, so other text must not be able to pass for one. */
+            if (messages->prefix_seen == 0 && (byte & ~GRPC_FLAGS) != 0) {
+                echo->failure = "the response's Content-Type is gRPC's, and its body is not";
+                return;
+            }
             messages->left = messages->left << 8 | byte;
             messages->prefix_seen++;
             buffer_add_u8(&clean, byte);

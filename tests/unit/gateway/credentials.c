@@ -296,6 +296,25 @@ static void lengths_that_matter_are_kept(void **state)
                         sizeof messages);
 }
 
+/* The five bytes before a message are not searched, so they must never be a part of a secret. */
+static void what_only_claims_to_be_grpc_is_cut(void **state)
+{
+    Rig *rig = *state;
+    bind_with(rig, "");
+    static const char after_a_message[] = "\0\0\0\0\0" SECRET " is not valid";
+    const Reader bodies[] = {reader_of_text(SECRET " is not valid"),
+                             reader_of(after_a_message, sizeof after_a_message - 1)};
+    for (size_t i = 0; i < COUNT_OF(bodies); i++) {
+        const Pair pair = open_with(rig, OLD_CLIENT);
+        end_send(rig, pair.server, OK "Content-Type: application/grpc\r\n\r\n");
+        end_take(rig, pair.client);
+        end_send_bytes(rig, pair.server, bodies[i].next, bodies[i].left);
+        end_shut_down(rig, pair.server);
+        assert_string_equal(end_take(rig, pair.client), "");
+        assert_true(pair.client->aborted);
+    }
+}
+
 static Buffer compressed(Reader plain, int window_bits)
 {
     Buffer out = buffer_with_limit(1 << 20);
@@ -427,6 +446,7 @@ int main(void)
         RIG_TEST(an_echo_of_basic_is_what_the_client_sent),
         RIG_TEST(only_what_starts_like_a_secret_is_held_back),
         RIG_TEST(lengths_that_matter_are_kept),
+        RIG_TEST(what_only_claims_to_be_grpc_is_cut),
         RIG_TEST(a_compressed_echo_is_found),
         RIG_TEST(an_unreadable_body_fails_visibly),
         RIG_TEST(inflating_waits_for_the_client),
