@@ -20,6 +20,7 @@
 #include "cli/commands.h"
 #include "cli/feeder.h"
 #include "cli/prompter.h"
+#include "cli/signals.h"
 #include "cli/terminal.h"
 #include "cli/tether.h"
 
@@ -180,17 +181,10 @@ static void forward_signal(Session *session, int number)
     }
 }
 
-/* Signals that were ignored when we started, as under nohup, stay ignored. */
 static sigset_t signals_to_forward(bool terminal)
 {
     static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP};
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        struct sigaction action;
-        if (sigaction(numbers[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-            sigaddset(&signals, numbers[i]);
-    }
+    sigset_t signals = signals_unless_ignored(numbers, COUNT_OF(numbers));
     if (terminal)
         sigaddset(&signals, SIGWINCH);
     return signals;

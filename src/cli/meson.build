@@ -34,6 +34,7 @@ cli_sources = files(
   'secret_reader.c',
   'secret_source.c',
   'server.c',
+  'signals.c',
   'ssh_server.c',
   'ssh_settings.c',
   'terminal.c',

@@ -252,6 +252,9 @@ def test_a_command_is_run_again_and_its_last_value_outlasts_a_failure(cordon, sa
         wait_until(lambda: ask() == second, "the new output")
         path.unlink()
         wait_until(lambda: listed(cordon)["acme"]["state"] == "failing", "the failure to show")
+        titles, row = cordon("secret", "ls").check().out.splitlines()
+        assert row.split()[:3] == ["acme", "command", "failing"]
+        assert row[titles.index("PROBLEM") :] == listed(cordon)["acme"]["error"]
         assert ask() == second
 
 

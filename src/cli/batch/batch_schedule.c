@@ -16,6 +16,7 @@
 #include "base/units.h"
 #include "cli/batch/batch.h"
 #include "cli/commands.h"
+#include "cli/signals.h"
 
 /* The first is beside other tasks. The second has the server evict their images, and the third gains by it.
  */
@@ -140,18 +141,10 @@ static void schedule_done(Schedule *schedule)
     free(schedule->entries);
 }
 
-/* Signals that were ignored when we started, as under nohup, stay ignored. */
 static sigset_t signals_to_await(void)
 {
     static const int numbers[] = {SIGCHLD, SIGHUP, SIGINT, SIGTERM};
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        struct sigaction action;
-        if (sigaction(numbers[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
-            sigaddset(&signals, numbers[i]);
-    }
-    return signals;
+    return signals_unless_ignored(numbers, COUNT_OF(numbers));
 }
 
 /* This and the next return the number of the signal that interrupted them, or 0. */

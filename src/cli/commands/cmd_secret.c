@@ -1,10 +1,9 @@
 /* cordon secret set|ls|rm */
-#include <stdio.h>
-
 #include "base/units.h"
 #include "cli/arguments.h"
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/listing.h"
 #include "cli/removal.h"
 #include "cli/sandbox_call.h"
 #include "cli/secret_source.h"
@@ -44,7 +43,6 @@ enum {
     OPTION_CLIENT_AUTH,
     OPTION_REFRESH,
     OPTION_TIMEOUT,
-    OPTION_JSON,
 };
 
 /* What getopt gives for an operand when its letters start with "-". */
@@ -143,45 +141,18 @@ static int set(int argc, char **argv, Error *err)
     return r < 0 ? r : call("PUT", name, request, err);
 }
 
-static void print_table(const json_t *secrets)
-{
-#define ROW "%-*s  %-15s%-12s%-22s%s%s%s\n"
-    size_t index = 0;
-    const json_t *secret = NULL;
-    size_t width = strlen("NAME");
-    json_array_foreach (secrets, index, secret)
-        width = MAX(width, strlen(json_text_or(secret, "name", "")));
-    printf(ROW, (int)width, "NAME", "SOURCE", "STATE", "FETCHED", "EXPIRES", "", "");
-    json_array_foreach (secrets, index, secret) {
-        const char *error = json_text_or(secret, "error", "");
-        printf(ROW, (int)width, json_text_or(secret, "name", ""), json_text_or(secret, "source", "-"),
-               json_text_or(secret, "state", ""), json_text_or(secret, "fetched", "-"),
-               json_text_or(secret, "expires", "-"), error[0] ? "  " : "", error);
-    }
-}
-
 static int list(int argc, char **argv, Error *err)
 {
-    static const struct option options[] = {{"json", no_argument, NULL, OPTION_JSON}, HELP_OPTION, {0}};
-    bool as_json = false;
-    int r = 0;
-    while ((r = arguments_next(argc, argv, ":h", options, err)) > 0) {
-        if (r == OPTION_HELP)
-            return arguments_show_help(help);
-        as_json = true;
-    }
-    if (r == 0 && optind < argc)
-        r = error_set(err, -EINVAL, "secret ls takes no '%s'", argv[optind]);
-    AUTO_JSON json_t *secrets = NULL;
-    if (r == 0)
-        r = list_once("/v1/secrets", "secrets", &secrets, err);
-    if (r < 0)
-        return r;
-    if (!as_json)
-        print_table(secrets);
-    else if (json_dumpf(secrets, stdout, JSON_COMPACT) == 0)
-        putchar('\n');
-    return fflush(stdout) == 0 ? EXIT_YES : error_system(err, "write");
+    static const Column columns[] = {
+        {"NAME", "name", NULL},
+        {"SOURCE", "source", NULL},
+        {"STATE", "state", NULL},
+        {"FETCHED", "fetched", NULL},
+        {"EXPIRES", "expires", NULL},
+        {"PROBLEM", "error", NULL},
+        {0},
+    };
+    return listing_command(argc, argv, help, "/v1/secrets", "secrets", columns, err);
 }
 
 static char *path_of_secret(const char *word)

@@ -3,6 +3,7 @@
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/listing.h"
+#include "cli/removal.h"
 #include "cli/sandbox_call.h"
 #include "cli/sandbox_options.h"
 
@@ -17,7 +18,7 @@ static const char help[] =
 
 enum { OPTION_JSON = OPTION_FIRST_OTHER, OPTION_SIZE };
 
-static int list(bool as_json, Error *err)
+static int list(int argc, char **argv, Error *err)
 {
     static const Column columns[] = {
         {"NAME", "name", NULL},
@@ -27,12 +28,10 @@ static int list(bool as_json, Error *err)
         {"CREATED", "created", format_whole_seconds},
         {0},
     };
-    AUTO_JSON json_t *volumes = NULL;
-    int r = list_once("/v1/volumes", "volumes", &volumes, err);
-    return r < 0 ? r : listing_print(volumes, columns, as_json, err);
+    return listing_command(argc, argv, help, "/v1/volumes", "volumes", columns, err);
 }
 
-static int create(const char *name, const char *driver, uint64_t size, bool as_json, Error *err)
+static int post(const char *name, const char *driver, uint64_t size, bool as_json, Error *err)
 {
     AUTO_JSON json_t *request =
         json_pack("{s:s,s:s*,s:o*}", "name", name, "driver", driver && driver[0] ? driver : NULL, "size",
@@ -57,39 +56,44 @@ static int read_size(const char *text, uint64_t *ret, Error *err)
     return r < 0 ? error_prefix(err, -EINVAL, "--size") : 0;
 }
 
-int command_volume(int argc, char **argv)
+static int create(int argc, char **argv, Error *err)
 {
     static const struct option options[] = {{"driver", required_argument, NULL, OPTION_DRIVER},
                                             {"size", required_argument, NULL, OPTION_SIZE},
                                             {"json", no_argument, NULL, OPTION_JSON},
                                             HELP_OPTION,
                                             {0}};
-    Error err = {0};
-    const char *driver = NULL;
+    const char *driver = getenv("CORDON_DRIVER");
     uint64_t size = 0;
     bool as_json = false;
     int r = 0;
-    while ((r = arguments_next(argc, argv, ":h", options, &err)) > 0) {
+    while ((r = arguments_next(argc, argv, ":h", options, err)) > 0) {
         if (r == OPTION_HELP)
             return arguments_show_help(help);
         if (r == OPTION_JSON)
             as_json = true;
         else if (r == OPTION_DRIVER)
             driver = optarg;
-        else if ((r = read_size(optarg, &size, &err)) < 0)
+        else if ((r = read_size(optarg, &size, err)) < 0)
             break;
     }
-    const char *verb = optind < argc ? argv[optind] : "";
-    const int operands = argc - optind - 1;
-    const bool is_plain = !driver && !size;
-    if (r == 0 && text_equal(verb, "rm") && operands > 0 && is_plain)
-        return call_for_each("DELETE", "volumes", argv + optind + 1, "");
-    if (r == 0 && text_equal(verb, "create") && operands == 1)
-        r = create(argv[optind + 1], driver ?: getenv("CORDON_DRIVER"), size, as_json, &err);
-    else if (r == 0 && text_equal(verb, "ls") && operands == 0 && is_plain)
-        r = list(as_json, &err);
-    else if (r == 0)
-        r = error_set(&err, -EINVAL,
-                      "usage: cordon volume create NAME [OPTIONS] | ls [--json] | rm VOLUME...");
-    return r < 0 ? report_failure(r, &err) : EXIT_YES;
+    if (r == 0 && argc - optind != 1)
+        r = error_set(err, -EINVAL, "usage: cordon volume create NAME [OPTIONS]");
+    return r < 0 ? r : post(argv[optind], driver, size, as_json, err);
+}
+
+static char *path_of_volume(const char *word)
+{
+    return client_path("volumes", word, "");
+}
+
+static int remove_each(int argc, char **argv, Error *err)
+{
+    return removal_command(argc, argv, help, "a name or an id", path_of_volume, err);
+}
+
+int command_volume(int argc, char **argv)
+{
+    static const Verb verbs[] = {{"create", create}, {"ls", list}, {"rm", remove_each}, {0}};
+    return arguments_run_verb(argc, argv, verbs, help);
 }
