@@ -422,8 +422,6 @@ CgroupUsage cgroup_usage(int directory)
         .memory = either(read_figure(&groups, "memory.current", ""),
                          read_figure(&groups, "memory.usage_in_bytes", "")),
         .processes = read_figure(&groups, "pids.current", ""),
-        .memory_kills = either(read_figure(&groups, "memory.events", "oom_kill "),
-                               read_figure(&groups, "memory.oom_control", "oom_kill ")),
     };
 }
 

@@ -53,7 +53,6 @@ int cgroup_enter(const Cgroup *cgroup, Error *err);
 /* A member is CGROUP_UNKNOWN if no group counts it. */
 typedef struct CgroupUsage {
     uint64_t cpu_us, memory, processes;
-    uint64_t memory_kills; /* processes killed for want of memory */
 } CgroupUsage;
 
 #define CGROUP_UNKNOWN UINT64_MAX

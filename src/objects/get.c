@@ -1,5 +1,4 @@
 /* Files and directories, on their way from the bucket. */
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -94,26 +93,6 @@ int objects_get_file(Objects *objects, const ObjectRef *ref, int file, Error *er
     AUTO(download_done) Download download = {.objects = objects, .ref = ref};
     int r = load_file_manifest(&download, err);
     return r < 0 ? r : fill(&download, download.manifest.entries, file, err);
-}
-
-int objects_get_buffer(Objects *objects, const ObjectRef *ref, size_t limit, Buffer *ret, Error *err)
-{
-    AUTO(download_done) Download download = {.objects = objects, .ref = ref};
-    int r = load_file_manifest(&download, err);
-    if (r < 0)
-        return r;
-    if (download.manifest.entries->size > limit)
-        return error_set(err, -EFBIG, "the object %s is larger than %s", ref->text, size_text(limit).text);
-    AUTO_CLOSE int file = memfd_create("object", MFD_CLOEXEC);
-    if (file < 0)
-        return error_system(err, "make a file for an object");
-    if ((r = fill(&download, download.manifest.entries, file, err)) < 0)
-        return r;
-    AUTO(buffer_done) Buffer content = buffer_with_limit(limit);
-    if ((r = buffer_read_all(&content, file)) < 0)
-        return error_errno(err, r, "read an object back");
-    *ret = TAKE(content);
-    return 0;
 }
 
 static int make_member(Download *download, const ManifestEntry *entry, int top, Error *err)

@@ -41,9 +41,6 @@ int objects_put_directory(Objects *objects, int directory, ObjectRef *ret, Error
 /* Fills an empty directory, and syncs it. After a failure the caller removes what is there. */
 int objects_get_directory(Objects *objects, const ObjectRef *ref, int directory, Error *err);
 
-int objects_put_buffer(Objects *objects, Reader content, ObjectRef *ret, Error *err);
-int objects_get_buffer(Objects *objects, const ObjectRef *ref, size_t limit, Buffer *ret, Error *err);
-
 /*
  * A holder is any name, such as "snapshot/TENANT/ID" or "sandbox/ID/EPOCH", and may pin many references.
  * Pinning and unpinning twice do no harm. What is unpinned has the grace again, for those who are reading it.

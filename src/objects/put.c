@@ -92,13 +92,6 @@ int objects_put_file(Objects *objects, int file, ObjectRef *ret, Error *err)
     return r < 0 ? r : put_manifest(objects, &manifest, ret, err);
 }
 
-int objects_put_buffer(Objects *objects, Reader content, ObjectRef *ret, Error *err)
-{
-    AUTO_CLOSE int file = fd_sealed_with("object", content.next, content.left);
-    return file < 0 ? error_errno(err, file, "make a file to upload")
-                    : objects_put_file(objects, file, ret, err);
-}
-
 static int is_member(const struct dirent *entry)
 {
     return !text_equal(entry->d_name, ".") && !text_equal(entry->d_name, "..");

@@ -6,7 +6,7 @@
 #include "policy/decide.h"
 
 /* What is spoken on the connection. */
-typedef enum Speech { SPEECH_HTTPS, SPEECH_HTTP, SPEECH_TLS, SPEECH_TCP, SPEECH_COUNT } Speech;
+typedef enum Speech { SPEECH_HTTPS, SPEECH_HTTP, SPEECH_TLS, SPEECH_TCP } Speech;
 
 /* It owns its strings. Zeroed, there is nothing to free. */
 typedef struct Traffic {

@@ -5,8 +5,10 @@
  */
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/fd.h"
 #include "objects/objects.h"
 #include "vault/seal.h"
 
@@ -35,11 +37,13 @@ static int get(Objects *objects, const ObjectRef *ref, const char *path, Error *
 
 static int copy(Objects *objects, const char *text, Error *err)
 {
-    AUTO(buffer_done) Buffer back = {0};
+    AUTO_CLOSE int original = fd_sealed_with("original", text, strlen(text));
+    AUTO_CLOSE int returned = memfd_create("returned", MFD_CLOEXEC);
+    AUTO(buffer_done) Buffer back = buffer_with_limit(strlen(text));
     ObjectRef ref;
-    int r = objects_put_buffer(objects, reader_of(text, strlen(text)), &ref, err);
-    if (r == 0)
-        r = objects_get_buffer(objects, &ref, strlen(text), &back, err);
+    const int r = objects_put_file(objects, original, &ref, err)
+                      ?: objects_get_file(objects, &ref, returned, err)
+                      ?: buffer_read_all(&back, returned);
     return r < 0 ? r : puts(buffer_text(&back));
 }
 
