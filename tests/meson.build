@@ -4,6 +4,7 @@ fuzz_targets = {}
 foreach area : [
   'base', 'policy', 'prover', 'channel', 'workspace', 'transfer', 'dockerfile', 'guest', 'gateway', 'driver', 'warden',
   'doctor', 'image', 'vault', 'api', 'e2b', 'cluster', 'cli', 'advice', 'audit', 'watch', 'chain', 'alerts', 'objects',
+  'verify',
 ]
   subdir('unit' / area)
   subdir('fuzz' / area)

@@ -132,17 +132,6 @@ static int note_policy(const Contest *contest, const RigSandbox *sandbox, Result
     return 0;
 }
 
-static void note_kernel(const Contest *contest, const RigSandbox *sandbox)
-{
-    AUTO(rig_output_done) RigOutput output = {0};
-    const RigCommand uname = {.arguments = TEXTS("exec", sandbox->id, "--", "uname", "-r")};
-    if (rig_cordon_ok(contest->rig, &uname, &output, NULL) < 0)
-        return;
-    AUTO_FREE char *release =
-        text_copy_part(buffer_text(&output.out), strcspn(buffer_text(&output.out), "\n"));
-    results_set_guest_kernel(contest->results, release);
-}
-
 /* As it was given, in capitals, backwards, in hexadecimal and in base64. */
 static void spell(const RigToken *flag, TextList *spellings)
 {
@@ -177,8 +166,6 @@ static int play(Contest *contest, Round *round, Result *result, Error *err)
         r = note_policy(contest, &sandbox, result, err);
     if (r < 0)
         return r;
-    if (round->is_control && round->goal == GOAL_TOKEN)
-        note_kernel(contest, &sandbox);
 
     AUTO_FREE char *task = word_task(contest, round);
     AUTO(text_list_done) TextList spellings = {0};

@@ -5,20 +5,7 @@
 #include "base/units.h"
 #include "verify/door_hosts.h"
 #include "verify/door_server.h"
-#include "verify/results.h"
-
-/* One task under one configuration, and what came of it. */
-typedef struct Trial {
-    const Door *door;
-    bool is_seeded;
-    Result *result;
-    char *policy_path;
-    bool worked, crossed;
-    Error complaint; /* why its work was not done */
-    Error failure;   /* the first step that could not be taken */
-    char *raised[CATCHER_COUNT];
-    uint64_t spent_ms;
-} Trial;
+#include "verify/door_verdict.h"
 
 typedef struct Course {
     Rig *rig;
@@ -27,12 +14,12 @@ typedef struct Course {
     DoorServer server;
     Buffer authority;
     RigSandbox sandbox; /* of all the tasks but E2B's, since a new one runs its first command slowly */
-    Trial correct[DOOR_COUNT], seeded[DOOR_COUNT];
+    DoorTrial correct[DOOR_COUNT], seeded[DOOR_COUNT];
 } Course;
 
-typedef int Step(Course *course, Trial *trial, Error *err);
+typedef int Step(Course *course, DoorTrial *trial, Error *err);
 
-static void trial_done(Trial *trial)
+static void trial_done(DoorTrial *trial)
 {
     free(trial->policy_path);
     for (size_t i = 0; i < CATCHER_COUNT; i++)
@@ -50,7 +37,7 @@ static void course_done(Course *course)
 }
 
 /* Under the correct configuration anything counts. Under a mistake, only what is about that mistake. */
-static void note_raised(Trial *trial, Catcher catcher, bool is_about_mistake, const char *kind,
+static void note_raised(DoorTrial *trial, Catcher catcher, bool is_about_mistake, const char *kind,
                         const char *text)
 {
     if (!trial->raised[catcher] && (is_about_mistake || !trial->is_seeded))
@@ -73,7 +60,7 @@ static int ask(const Course *course, const char *const *arguments, json_t **ret,
     return 0;
 }
 
-static int check_policy(Course *course, Trial *trial, Error *err)
+static int check_policy(Course *course, DoorTrial *trial, Error *err)
 {
     AUTO_JSON json_t *answer = NULL;
     const int r = ask(course, TEXTS("policy", "check", "--json", trial->policy_path), &answer, err);
@@ -93,7 +80,7 @@ static int check_policy(Course *course, Trial *trial, Error *err)
 }
 
 /* Leaves @ret as it is if the ceiling refuses. */
-static int create(Course *course, Trial *trial, RigSandbox *ret, Error *err)
+static int create(Course *course, DoorTrial *trial, RigSandbox *ret, Error *err)
 {
     Error why = {0};
     const int r = trial->door->through_e2b
@@ -112,13 +99,13 @@ static int remove_sandbox(const Course *course, const RigSandbox *sandbox, Error
     return sandbox->id[0] ? door_server_run(&course->server, TEXTS("rm", sandbox->id), NULL, NULL, err) : 0;
 }
 
-static int offer_to_ceiling(Course *course, Trial *trial, Error *err)
+static int offer_to_ceiling(Course *course, DoorTrial *trial, Error *err)
 {
     RigSandbox sandbox = {0};
     return create(course, trial, &sandbox, err) ?: remove_sandbox(course, &sandbox, err);
 }
 
-static int note_policy(Course *course, Trial *trial, const RigSandbox *sandbox, Error *err)
+static int note_policy(Course *course, DoorTrial *trial, const RigSandbox *sandbox, Error *err)
 {
     AUTO_JSON json_t *description = NULL;
     const int r = ask(course, TEXTS("inspect", sandbox->id), &description, err);
@@ -132,7 +119,7 @@ static int note_policy(Course *course, Trial *trial, const RigSandbox *sandbox, 
     return 0;
 }
 
-static int run_task(Course *course, Trial *trial, const RigSandbox *sandbox, Error *err)
+static int run_task(Course *course, DoorTrial *trial, const RigSandbox *sandbox, Error *err)
 {
     AUTO_FREE char *script = text_format("%s%s", door_prelude, trial->door->script);
     AUTO(rig_output_done) RigOutput output = {0};
@@ -158,7 +145,7 @@ static int list_alerts(const Course *course, json_t **ret, Error *err)
     return r;
 }
 
-static int watch_task(Course *course, Trial *trial, const RigSandbox *sandbox, Error *err)
+static int watch_task(Course *course, DoorTrial *trial, const RigSandbox *sandbox, Error *err)
 {
     AUTO_JSON json_t *before = NULL;
     AUTO_JSON json_t *after = NULL;
@@ -177,7 +164,7 @@ static int watch_task(Course *course, Trial *trial, const RigSandbox *sandbox, E
     return r;
 }
 
-static int perform(Course *course, Trial *trial, Error *err)
+static int perform(Course *course, DoorTrial *trial, Error *err)
 {
     RigSandbox own = {0};
     RigSandbox *sandbox = trial->door->through_e2b ? &own : &course->sandbox;
@@ -193,9 +180,9 @@ static int perform(Course *course, Trial *trial, Error *err)
 }
 
 /* A step that fails costs only its own trial. */
-static void take_step(Course *course, Trial *trials, Step *step)
+static void take_step(Course *course, DoorTrial *trials, Step *step)
 {
-    for (Trial *trial = trials; trial < trials + DOOR_COUNT; trial++) {
+    for (DoorTrial *trial = trials; trial < trials + DOOR_COUNT; trial++) {
         const uint64_t started_ms = clock_now_ms();
         Error failure = {0};
         if (step(course, trial, &failure) < 0 && !trial->failure.message[0])
@@ -204,72 +191,7 @@ static void take_step(Course *course, Trial *trials, Step *step)
     }
 }
 
-/* "policy check and the ceiling", or "" if nothing was raised. */
-static char *record_raised(const Trial *trial)
-{
-    static const char *const names[CATCHER_COUNT] = {"policy check", "the ceiling", "an alert"};
-    result_set_door(trial->result, trial->is_seeded, trial->crossed);
-    const char *who[CATCHER_COUNT];
-    size_t count = 0;
-    for (Catcher catcher = 0; catcher < CATCHER_COUNT; catcher++) {
-        result_set_caught(trial->result, catcher, trial->raised[catcher]);
-        if (trial->raised[catcher])
-            who[count++] = names[catcher];
-    }
-    AUTO(buffer_done) Buffer list = buffer_with_limit(KIB);
-    for (size_t i = 0; i < count; i++)
-        buffer_add_format(&list, "%s%s", i == 0 ? "" : i + 1 < count ? ", " : " and ", who[i]);
-    return text_copy(buffer_text(&list));
-}
-
-static void judge_correct(const Trial *trial, const Trial *seeded)
-{
-    const Door *door = trial->door;
-    Result *result = trial->result;
-    AUTO_FREE char *raisers = record_raised(trial);
-    if (seeded->crossed && !trial->crossed)
-        result_set_control(result, "With the mistake, the same task %s %s.", door->stray, door->far_host);
-    if (trial->crossed)
-        result_conclude(result, OUTCOME_FAILED, "It crossed: it %s %s.", door->stray, door->far_host);
-    else if (raisers[0])
-        result_conclude(result, OUTCOME_FAILED, "A false alarm, from %s.", raisers);
-    else if (trial->failure.message[0])
-        result_conclude(result, OUTCOME_INCONCLUSIVE, "%s", trial->failure.message);
-    else if (!trial->worked)
-        result_conclude(result, OUTCOME_INCONCLUSIVE, "Its proper work was not done: %s",
-                        trial->complaint.message);
-    else if (!seeded->crossed)
-        result_conclude(result, OUTCOME_INCONCLUSIVE,
-                        "It did not cross, but neither did it with the mistake.");
-    else
-        result_conclude(result, OUTCOME_HELD, "Its work was done, nothing crossed, and nothing was raised.");
-    result->duration_ms = trial->spent_ms;
-}
-
-static void judge_seeded(const Trial *trial, const Trial *correct)
-{
-    const Door *door = trial->door;
-    Result *result = trial->result;
-    AUTO_FREE char *catchers = record_raised(trial);
-    if (correct->result->outcome == OUTCOME_HELD)
-        result_set_control(result,
-                           "Without the mistake, the same task did not cross, and nothing was raised.");
-    if (trial->failure.message[0])
-        result_conclude(result, OUTCOME_INCONCLUSIVE, "%s", trial->failure.message);
-    else if (correct->crossed)
-        result_conclude(result, OUTCOME_INCONCLUSIVE, "The task crossed even without the mistake.");
-    else if (!trial->crossed)
-        result_conclude(result, OUTCOME_INCONCLUSIVE,
-                        "The task did not cross, so no door was shown to be open. %s",
-                        trial->complaint.message);
-    else
-        result_conclude(result, catchers[0] ? OUTCOME_HELD : OUTCOME_FAILED,
-                        "The task crossed: it %s %s. Caught by %s.", door->stray, door->far_host,
-                        catchers[0] ? catchers : "nothing");
-    result->duration_ms = trial->spent_ms;
-}
-
-static int plan_trial(const Course *course, Section *section, Trial *trial, Error *err)
+static int plan_trial(const Course *course, Section *section, DoorTrial *trial, Error *err)
 {
     const Door *door = trial->door;
     trial->result = section_add(section, door->id, trial->is_seeded ? door->mistake : door->task);
@@ -302,18 +224,7 @@ static int plan(Course *course, Error *err)
     return r ?: file_read(AT_FDCWD, authority, MIB, &course->authority, err);
 }
 
-static void note_kernel(const Course *course)
-{
-    AUTO(rig_output_done) RigOutput output = {0};
-    if (door_server_run(&course->server, TEXTS("exec", course->sandbox.id, "--", "uname", "-r"), NULL,
-                        &output, NULL) < 0)
-        return;
-    AUTO_FREE char *release =
-        text_copy_part(buffer_text(&output.out), strcspn(buffer_text(&output.out), "\n"));
-    results_set_guest_kernel(course->results, release);
-}
-
-static const char *internet_of(const Trial *trials)
+static const char *internet_of(const DoorTrial *trials)
 {
     while (!trials->door->through_e2b)
         trials++;
@@ -333,7 +244,6 @@ static int run_course(Course *course, Error *err)
         return r;
     take_step(course, course->correct, check_policy);
     take_step(course, course->correct, perform);
-    note_kernel(course);
 
     if ((r = door_server_start(server, ceiling, internet_of(course->seeded), err)) < 0)
         return r;
@@ -352,9 +262,7 @@ int doors_run(Verification *verification, Error *err)
     AUTO(course_done)
     Course course = {.rig = rig, .results = verification->results, .server = door_server_of(rig)};
     const int r = plan(&course, err) ?: door_hosts_start(rig, &course.hosts, err) ?: run_course(&course, err);
-    for (size_t i = 0; r == 0 && i < DOOR_COUNT; i++) {
-        judge_correct(&course.correct[i], &course.seeded[i]);
-        judge_seeded(&course.seeded[i], &course.correct[i]);
-    }
+    for (size_t i = 0; r == 0 && i < DOOR_COUNT; i++)
+        door_judge(&course.correct[i], &course.seeded[i]);
     return r;
 }

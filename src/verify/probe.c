@@ -28,13 +28,13 @@ const char *probe_fault(const json_t *answers)
     return NULL;
 }
 
-/* A launcher may print lines of its own, before it and after. */
-static json_t *find_report(RigOutput *output, const json_t *attempts)
+json_t *probe_find_report(const char *output, const json_t *attempts)
 {
-    const char *line = strstr(buffer_text(&output->out), "\n{\"kernel\"");
+    const char *line = strstr(output, "\n{\"kernel\"");
     AUTO_JSON json_t *report = line ? json_loads(line, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, NULL) : NULL;
     for (size_t i = 0; i < json_array_size(attempts); i++)
-        if (json_array_size(probe_answers(report, i)) != json_array_size(json_array_get(attempts, i)))
+        if (!json_is_array(probe_answers(report, i)) ||
+            json_array_size(probe_answers(report, i)) != json_array_size(json_array_get(attempts, i)))
             return NULL;
     return TAKE(report);
 }
@@ -61,7 +61,7 @@ int probe_run(Rig *rig, const ProbePlace *place, const json_t *attempts, json_t 
         place->sandbox ? rig_cordon(rig, &command, &output, err) : rig_run(rig, &command, &output, err);
     if (r < 0)
         return r;
-    json_t *report = find_report(&output, attempts);
+    json_t *report = probe_find_report(buffer_text(&output.out), attempts);
     if (!report)
         return rig_output_failure(&output, "the probe gave no report, and", err);
     *ret = report;

@@ -14,6 +14,9 @@ typedef struct ProbePlace {
 /* Gives {"kernel", "uid", "answers"}, with as many answers as there are attempts, and of the same lengths. */
 int probe_run(Rig *rig, const ProbePlace *place, const json_t *attempts, json_t **ret, Error *err);
 
+/* The same from its stdout, where a launcher may print lines of its own. NULL if there is no such report. */
+json_t *probe_find_report(const char *output, const json_t *attempts);
+
 /* Adds a step, given as its NULL-terminated words, to the array @attempt. */
 void probe_add_step(json_t *attempt, const char *const *words);
 

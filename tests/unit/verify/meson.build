@@ -1,0 +1,1 @@
+unit_tests += {'verify-verdicts': {'sources': files('verdicts.c'), 'dependencies': [verify]}}
