@@ -1,0 +1,3 @@
+foreach name : ['plan', 'report']
+  fuzz_targets += {'verify-' + name: {'sources': files(name + '.c'), 'dependencies': [verify]}}
+endforeach
