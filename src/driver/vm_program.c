@@ -1,14 +1,19 @@
 #include "driver/vm_program.h"
 
 #include <ctype.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
 #include <sys/stat.h>
 
+#include "base/fd.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/thread.h"
-#include "base/units.h"
 
 #define DIGITS_LIMIT 5
+#define PATIENCE_S 20
+#define SAID_LIMIT 600
 
 typedef struct Known {
     struct stat file;
@@ -39,6 +44,53 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
            a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
 }
 
+/* Never waits for the pipe's end, which a child of the program may hold open. */
+static void read_said(int pipe, char ret[SAID_LIMIT])
+{
+    const ssize_t got = fd_set_nonblocking(pipe) < 0 ? 0 : read(pipe, ret, SAID_LIMIT - 1);
+    ret[MAX(got, 0)] = '\0';
+}
+
+/* Returns its exit status. The pipes have room for all that it should print, so nothing reads meanwhile. */
+static int run_briefly(const char *path, int output, int errors, Error *err)
+{
+    const ProcessSpec spec = {
+        .arguments = TEXTS(path, "--version"), .fds = (const int[]){-1, output, errors}, .fd_count = 3};
+    pid_t pid = 0;
+    int r = process_start(&spec, &pid, err);
+    if (r < 0)
+        return r;
+    AUTO_CLOSE int process = process_open(pid);
+    r = process < 0 ? process : fd_wait(process, POLLIN, PATIENCE_S * 1000);
+    if (r < 0)
+        (void)kill(pid, SIGKILL);
+    const int status = process_wait(pid);
+    if (r == -ETIMEDOUT)
+        return error_set(err, -EIO, "%s --version did not end in %d seconds", path, PATIENCE_S);
+    return r < 0 || status < 0 ? error_errno(err, MIN(r, status), "wait for %s", path) : status;
+}
+
+static int ask_version(const char *path, VmVersion *ret, Error *err)
+{
+    int output[2] = {-1, -1};
+    int errors[2] = {-1, -1};
+    const int status = pipe2(output, O_CLOEXEC) < 0 || pipe2(errors, O_CLOEXEC) < 0
+                           ? error_system(err, "run %s", path)
+                           : run_briefly(path, output[1], errors[1], err);
+    char said[SAID_LIMIT];
+    read_said(status == 0 ? output[0] : errors[0], said);
+    for (size_t i = 0; i < 2; i++) {
+        fd_close(&output[i]);
+        fd_close(&errors[i]);
+    }
+    if (status > 0)
+        return error_set(err, -ECHILD, "%s failed with status %d%s%.*s", path, status, said[0] ? ": " : "",
+                         (int)strcspn(said, "\n"), said);
+    if (status == 0 && vm_version_parse(said, ret) < 0)
+        return error_set(err, -EINVAL, "%s --version prints no version", path);
+    return status;
+}
+
 int vm_program_version(const char *path, VmVersion *ret, Error *err)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -55,12 +107,9 @@ int vm_program_version(const char *path, VmVersion *ret, Error *err)
             return 0;
         }
 
-    AUTO(buffer_done) Buffer output = buffer_with_limit(16 * KIB);
-    int r = process_run(&(ProcessSpec){.arguments = TEXTS(path, "--version")}, &output, err);
+    const int r = ask_version(path, &found.version, err);
     if (r < 0)
         return r;
-    if (vm_version_parse(buffer_text(&output), &found.version) < 0)
-        return error_set(err, -EINVAL, "%s --version prints no version", path);
     known[next++ % COUNT_OF(known)] = found;
     *ret = found.version;
     return 0;

@@ -20,7 +20,7 @@ int vm_program_find(const char *name, char ret_path[PATH_MAX]);
 /* Adds what changes when the program is replaced. */
 int vm_program_identify(const char *path, Buffer *out, Error *err);
 
-/* Runs it with --version, once for as long as the file stays the same. */
+/* Runs it with --version, once for as long as the file stays the same. One that hangs is killed. */
 int vm_program_version(const char *path, VmVersion *ret, Error *err);
 
 /* Takes the first A.B.C on the first line of @text. Fails with -EINVAL if there is none. */
