@@ -94,7 +94,7 @@ cordon_program = executable(
 
 helpers = {'install': true, 'install_dir': libexec}
 image_program = executable('cordon-image', 'src/image/helper/main.c', dependencies: image_helper, kwargs: helpers)
-proxy_program = executable('cordon-proxy', 'src/proxy/main.c', dependencies: [jail, proxy], kwargs: helpers)
+proxy_program = executable('cordon-proxy', 'src/proxy/main.c', dependencies: [channel, jail, proxy], kwargs: helpers)
 doctor_program = executable('cordon-doctor', doctor_program_sources, dependencies: [doctor, driver], kwargs: helpers)
 executable(
   'cordond',

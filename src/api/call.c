@@ -188,9 +188,10 @@ int call_answer(Call *call, unsigned status, const char *type, Reader body)
 {
     AUTO(buffer_wipe) Buffer answer = buffer_with_limit(body.left + 4 * KIB);
     buffer_reserve(&answer, body.left + 512);
-    buffer_add_format(&answer, "HTTP/1.1 %u %s\r\nCache-Control: no-store\r\n%s%s%s", status,
-                      phrase_for(status), call_keeps_alive(call) ? "" : "Connection: close\r\n",
-                      status == 429 || status == 503 ? RETRY_AFTER : "", call->fields ?: "");
+    buffer_add_format(
+        &answer, "HTTP/1.1 %u %s\r\nCache-Control: no-store\r\nCordon-Version: " CORDON_VERSION "\r\n%s%s%s",
+        status, phrase_for(status), call_keeps_alive(call) ? "" : "Connection: close\r\n",
+        status == 429 || status == 503 ? RETRY_AFTER : "", call->fields ?: "");
     if (status != 204)
         buffer_add_format(&answer,
                           "Content-Type: %s\r\nX-Content-Type-Options: nosniff\r\nContent-Length: %zu\r\n",

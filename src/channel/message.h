@@ -10,7 +10,11 @@
 #define MESSAGE_PACKET_LIMIT ((size_t)32 << 10)
 #define MESSAGE_LIMIT ((size_t)32 << 20)
 
-/* A warden outlives upgrades of cordond, so these numbers never change. */
+/*
+ * A change to any of these raises HOST_PROTOCOL_VERSION. Three are said to or by a program of another
+ * version, and so never change: MESSAGE_STOP, MESSAGE_FAILED, and the protocol's name at the start of
+ * MESSAGE_LAUNCH.
+ */
 typedef enum MessageType {
     /* From cordond to a warden */
     MESSAGE_LAUNCH = 1, /* a Launch (warden/launch.h); with the memory to start on, if there is any */

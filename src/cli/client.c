@@ -1,6 +1,7 @@
 #include "cli/client.h"
 
 #include <poll.h>
+#include <stdatomic.h>
 
 #include "base/fd.h"
 #include "base/log.h"
@@ -195,12 +196,34 @@ static int send_source(const Contact *contact, const ClientRequest *request, Exc
     return status < 0 ? contact_blame(contact, err) : status;
 }
 
+/*
+ * The API is the same in both but for what one has added, so we carry on. A home's server is stale after an
+ * upgrade, which its user can mend. Another's is worth a word only where it may be why we were refused.
+ */
+static void mention_other_version(const Client *client, const HttpHead *answer)
+{
+    static atomic_flag has_mentioned = ATOMIC_FLAG_INIT;
+    const char *version = http_head_get(answer, "Cordon-Version") ?: CORDON_VERSION;
+    const bool may_matter =
+        !client_is_remote(client) || answer->status == 400 || answer->status == 404 || answer->status == 405;
+    if (text_equal(version, CORDON_VERSION) || !may_matter || atomic_flag_test_and_set(&has_mentioned))
+        return;
+    if (client_is_remote(client))
+        log_line("this is Cordon " CORDON_VERSION ", and the server is %.32s", version);
+    else
+        log_line("this is Cordon " CORDON_VERSION ", and the server is %.32s: restart cordon serve, or end "
+                 "the process that %s/" SERVER_PID_FILE " names",
+                 version, client->contact.home);
+}
+
 /* Goes as far as the head of an answer that is no refusal. */
 static int exchange_start(const Client *client, const ClientRequest *request, Exchange *exchange, Error *err)
 {
     int status = send_head(&client->contact, request, exchange, err);
     if (status == 100 && request->source)
         status = send_source(&client->contact, request, exchange, err);
+    if (status > 0)
+        mention_other_version(client, &exchange->reader.parser.head);
     return status >= 300 ? read_refusal(exchange, err) : MIN(status, 0);
 }
 

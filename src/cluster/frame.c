@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+const char peer_protocol[] = "cordon-peer-1";
+
 void frame_write(Buffer *out, FrameType type, Reader payload)
 {
     buffer_reserve(out, FRAME_HEADER_SIZE + payload.left);

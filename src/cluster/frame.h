@@ -9,12 +9,14 @@
 
 #include "base/buffer.h"
 
-#define PEER_PROTOCOL_VERSION 1
 #define FRAME_HEADER_SIZE 5
 #define FRAME_PAYLOAD_LIMIT ((size_t)8 << 20)
 
+/* Nodes that differ in this refuse each other, by FRAME_HELLO and FRAME_DECLINE, which never change. */
+extern const char peer_protocol[];
+
 typedef enum FrameType {
-    FRAME_HELLO = 1, /* JSON: the version, and how the API server presents itself to E2B's clients */
+    FRAME_HELLO = 1, /* JSON: peer_protocol, as the "version" */
     FRAME_OPEN,      /* JSON: who calls, and any sandbox that the worker must have */
     FRAME_ACCEPT,
     FRAME_DECLINE, /* why. Nothing of the request has been sent, so it can go elsewhere */

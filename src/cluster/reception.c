@@ -16,6 +16,7 @@ typedef struct Reception {
     Core *core;
     Peer *peer;
     Wire wire;
+    bool is_foreign; /* the API server is of another version, so each visit is declined unread */
 
     /* Of the visit. */
     Voucher voucher;
@@ -47,8 +48,7 @@ static int greet(Reception *reception, Error *err)
     const int r = receive_json(&reception->wire, FRAME_HELLO, &hello, err);
     if (r < 0)
         return r;
-    if (json_integer_value(json_object_get(hello, "version")) != PEER_PROTOCOL_VERSION)
-        return error_set(err, -EPROTO, "it is of another version of Cordon");
+    reception->is_foreign = !text_equal(json_text_or(hello, "version", ""), peer_protocol);
     return 0;
 }
 
@@ -132,8 +132,19 @@ static int host_visit(Reception *reception, Error *err)
     return r;
 }
 
+static int decline_foreign(Reception *reception, Error *err)
+{
+    static const char why[] =
+        "it and the API server are of different versions of Cordon: give every node the same";
+    Frame unread;
+    return wire_receive(&reception->wire, &unread, &(Vigil){0}, err)
+               ?: wire_send(&reception->wire, FRAME_DECLINE, reader_of(why, strlen(why)), &(Vigil){0}, err);
+}
+
 static int serve_next(Reception *reception, Error *err)
 {
+    if (reception->is_foreign)
+        return decline_foreign(reception, err);
     Peer *peer = reception->peer;
     AUTO_JSON json_t *word = NULL;
     const int r = receive_json(&reception->wire, FRAME_OPEN, &word, err);

@@ -39,7 +39,7 @@ static char *text_of(const json_t *json)
 
 void visits_start(void)
 {
-    AUTO_JSON json_t *json = json_pack("{s:i}", "version", PEER_PROTOCOL_VERSION);
+    AUTO_JSON json_t *json = json_pack("{s:s}", "version", peer_protocol);
     hello = text_of(json);
 }
 

@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "channel/host_protocol.h"
 #include "channel/loan.h"
 #include "channel/question.h"
 #include "gateway/bridge.h"
@@ -325,15 +326,17 @@ int main(int argc, char **argv)
 {
     static Gateway gateway;
     log_set_name("cordon-gateway");
+    Error err = {0};
+    int r = argc > 1 ? host_protocol_check(argv[argc - 1], &err) : 0;
     uint64_t spare_id = 0;
-    if (argc != 3 || text_to_number(argv[2], UINT32_MAX, &spare_id) < 0) {
+    if (r == 0 && (argc != 4 || text_to_number(argv[2], UINT32_MAX, &spare_id) < 0)) {
         log_line("this program is started by cordon-warden");
         return 2;
     }
     (void)signal(SIGPIPE, SIG_IGN);
 
-    Error err = {0};
-    int r = serve(&gateway, argv[1], (uid_t)spare_id, &err);
+    if (r == 0)
+        r = serve(&gateway, argv[1], (uid_t)spare_id, &err);
     if (r < 0)
         (void)message_send(WARDEN_FD, MESSAGE_FAILED, reader_of(err.message, strlen(err.message)), -1);
     /* Exit handlers would want the files and system calls that we have given up. */

@@ -9,6 +9,7 @@
 #include "base/places.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "channel/host_protocol.h"
 #include "image/room.h"
 
 typedef struct Job {
@@ -60,6 +61,7 @@ static int interpret(Job *job, int status, Error *err)
 
 static int start(Job *job, pid_t *ret, Error *err)
 {
+    text_list_add(&job->words, host_protocol);
     free(TAKE(job->words.items[0]));
     int r = place_of_program("cordon-image", &job->words.items[0], err);
     AUTO_FREE char *search = text_format("PATH=%s", getenv("PATH") ?: "");

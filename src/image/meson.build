@@ -70,7 +70,7 @@ image_sources = files(
   'stock.c',
   'tree.c',
 )
-image_dependencies = [base, dockerfile, jail, json, libcrypto, policy, threads, dependency('libseccomp')]
+image_dependencies = [base, channel, dockerfile, jail, json, libcrypto, policy, threads, dependency('libseccomp')]
 image = declare_dependency(
   link_with: static_library('image', image_sources, dependencies: image_dependencies),
   dependencies: image_dependencies,
@@ -89,7 +89,7 @@ image_helper_sources = files(
   'helper/view.c',
   'helper/writer.c',
 )
-image_helper_needs = [channel, image, dependency('libarchive'), dependency('libsquashfs1', version: '>=1.1')]
+image_helper_needs = [image, dependency('libarchive'), dependency('libsquashfs1', version: '>=1.1')]
 image_helper = declare_dependency(
   link_with: static_library(
     'image-helper',

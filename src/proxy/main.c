@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "channel/host_protocol.h"
 #include "jail/jail.h"
 #include "proxy/carry.h"
 
@@ -36,15 +37,15 @@ static int serve(Buffer *input, ProxyExchange *exchange, Error *err)
         return -EIO;
     ProxyJob job;
     if (buffer_read_all(input, STDIN_FILENO) < 0 || proxy_job_read(buffer_reader(input), &job) < 0)
-        return error_set(err, -EIO, "cordon-proxy is run by cordond, of the same version");
+        return error_set(err, -EIO, "cordon-proxy cannot read its job");
     int r = proxy_exchange_init(exchange, &job, err);
     return r < 0 ? r : proxy_carry(exchange, PROXY_CLIENT_FD, PROXY_SERVER_FD, tell_status, err);
 }
 
-int main(int argc, UNUSED char **argv)
+int main(int argc, char **argv)
 {
     log_set_name("cordon-proxy");
-    if (argc != 1 || isatty(STDIN_FILENO)) {
+    if (argc < 2 || isatty(STDIN_FILENO)) {
         log_line("this program is started by cordond");
         return 2;
     }
@@ -53,7 +54,7 @@ int main(int argc, UNUSED char **argv)
     Buffer input = buffer_with_limit(PROXY_JOB_LIMIT);
     ProxyExchange exchange = {0};
     Error err = {0};
-    const int r = serve(&input, &exchange, &err);
+    const int r = host_protocol_check(argv[argc - 1], &err) < 0 ? -EIO : serve(&input, &exchange, &err);
     if (exchange.status == 0)
         tell_status(0);
     (void)fd_write_all(STDOUT_FILENO, &(uint8_t){(uint8_t)-r}, 1);

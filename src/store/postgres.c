@@ -153,6 +153,21 @@ int postgres_lock(Store *store, const char *name, Error *err)
     return take_lock(store, name, 0, err);
 }
 
+/* A node reads the store's version only when it starts, so nothing else would stop one that runs. */
+static int check_no_node_runs(Store *store, Error *err)
+{
+    int64_t count = 0;
+    Sql sql = {.text = "SELECT count(to_regclass('nodes'))", .visit = sql_take_number, .context = &count};
+    int r = postgres_run(store, &sql, err);
+    sql.text = "SELECT count(*) FROM nodes WHERE expires > clock_timestamp()";
+    if (r >= 0 && count > 0)
+        r = postgres_run(store, &sql, err);
+    if (r >= 0 && count > 0)
+        return error_set(err, -EBUSY,
+                         "nodes of an earlier Cordon still use it: stop them all, and then start this one");
+    return MIN(r, 0);
+}
+
 /* All that are due are one transaction, so a server that comes second waits, and then finds none. */
 static int migrate(void *context, Error *err)
 {
@@ -169,6 +184,8 @@ static int migrate(void *context, Error *err)
     if (r >= 0 && (uint64_t)version > postgres_migration_count)
         return error_set(err, -EPROTONOSUPPORT, "the store has version %lld, from a newer Cordon than this",
                          (long long)version);
+    if (r >= 0 && (uint64_t)version < postgres_migration_count)
+        r = check_no_node_runs(store, err);
     for (size_t next = (size_t)version; r >= 0 && next < postgres_migration_count; next++) {
         /* Only so can one message hold several statements. */
         AUTO_FREE char *block = text_format("DO $block$ BEGIN EXECUTE $migration$%s$migration$; END $block$",

@@ -6,6 +6,7 @@
 #include "base/places.h"
 #include "base/process.h"
 #include "base/unix_socket.h"
+#include "channel/host_protocol.h"
 #include "policy/confinement.h"
 #include "warden/state.h"
 
@@ -153,7 +154,7 @@ static int start_process(Warden *warden, int link, Error *err)
     const int log = machine->console; /* which it cannot fill the host's disk with */
 #endif
     const ProcessSpec spec = {
-        .arguments = TEXTS(program, machine->sandbox, spare_id),
+        .arguments = TEXTS(program, machine->sandbox, spare_id, host_protocol),
         .environment = (const char *const[]){NULL},
         .fds = (const int[]){-1, -1, log, link, warden->spool_file},
         .fd_count = 5,

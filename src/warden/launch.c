@@ -1,8 +1,7 @@
 #include "warden/launch.h"
 
+#include "channel/host_protocol.h"
 #include "channel/message.h"
-
-#define LAUNCH_VERSION 5
 
 static const size_t string_offsets[] = {
     offsetof(Launch, driver),
@@ -55,7 +54,7 @@ static void read_shape(Reader *reader, Shape *shape)
 int launch_encode(const Launch *launch, Buffer *out)
 {
     Launch copy = *launch;
-    buffer_add_u16(out, LAUNCH_VERSION);
+    buffer_add_string(out, host_protocol);
     for (size_t i = 0; i < COUNT_OF(string_offsets); i++)
         buffer_add_string(out, *string_at(&copy, i) ? *string_at(&copy, i) : "");
     add_shape(out, &launch->machine.shape);
@@ -66,10 +65,11 @@ int launch_encode(const Launch *launch, Buffer *out)
     return buffer_status(out);
 }
 
-int launch_decode(Reader reader, Launch *ret)
+int launch_decode(Reader reader, Launch *ret, Error *err)
 {
-    if (reader_u16(&reader) != LAUNCH_VERSION)
-        return -EPROTONOSUPPORT;
+    const int r = host_protocol_check(reader_string(&reader), err);
+    if (r < 0)
+        return r;
     Launch launch = {.machine = {.memory = -1, .console = -1}};
     for (size_t i = 0; i < COUNT_OF(string_offsets); i++)
         *string_at(&launch, i) = reader_string(&reader);
@@ -79,7 +79,7 @@ int launch_decode(Reader reader, Launch *ret)
     launch.dashboard_port = reader_u16(&reader);
     launch.proxies.resolves = reader_u8(&reader);
     if (reader_finish(&reader) < 0)
-        return -EBADMSG;
+        return error_set(err, -EBADMSG, "cordond's instructions are malformed");
     *ret = launch;
     return 0;
 }

@@ -4,7 +4,11 @@
 #include "driver/driver.h"
 #include "warden/dialer.h"
 
-/* In the sandbox's directory, for a cordond that has restarted. */
+/*
+ * In the sandbox's directory, for a cordond that has restarted. It is bound as host_protocol and then
+ * renamed. So the address of the peer gives its version to whoever connects, even if it is too busy or ill to
+ * answer.
+ */
 #define WARDEN_SOCKET "warden.sock"
 /* In the sandbox's directory: which name each synthetic address stands for. It is saved with the disk. */
 #define NAMES_FILE "names"
@@ -30,7 +34,7 @@ typedef struct Launch {
 /* Takes NULL strings as empty. */
 int launch_encode(const Launch *launch, Buffer *out);
 /* The strings point into the reader's bytes. */
-int launch_decode(Reader reader, Launch *ret);
+int launch_decode(Reader reader, Launch *ret, Error *err);
 
 typedef enum SaveFlag {
     SAVE_DISK = 1,
@@ -48,7 +52,6 @@ typedef struct Usage {
 } Usage;
 
 void usage_encode(const Usage *usage, Buffer *out);
-/* Ignores what a newer warden has added at the end. */
 int usage_decode(Reader reader, Usage *ret);
 
 /* A warden's first word to the cordond that started it: MESSAGE_READY, or MESSAGE_FAILED if @r is negative.

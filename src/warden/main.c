@@ -53,13 +53,11 @@ static int launch(const char *mode)
     AUTO(message_done) Message message = MESSAGE_EMPTY;
     Launch launch = {0};
     int r = message_receive(WARDEN_SERVER_FD, MESSAGE_LIMIT, &message);
-    if (r == 0)
-        r = message.type == MESSAGE_LAUNCH ? launch_decode(buffer_reader(&message.payload), &launch)
-                                           : -EBADMSG;
+    r = r == 0 && message.type == MESSAGE_LAUNCH
+            ? launch_decode(buffer_reader(&message.payload), &launch, &err)
+            : error_errno(&err, r ?: -EBADMSG, "read cordond's instructions");
     if (r < 0)
-        return answer(
-            error_errno(&err, r, "read cordond's instructions (if Cordon was upgraded, end the old cordond)"),
-            &err);
+        return answer(r, &err);
 
     const Driver *driver = NULL;
     AUTO_CLOSE int claim = -1;

@@ -52,10 +52,8 @@ static void on_proposed(Warden *warden, const Answer *answer)
 void serve_configure(Warden *warden, Reader details)
 {
     Error err = {0};
-    int r = launch_decode(details, &warden->requests.wanted);
-    if (r < 0)
-        error_format(&err, "this sandbox was started by another version of Cordon: stop it and resume it");
-    else
+    int r = launch_decode(details, &warden->requests.wanted, &err);
+    if (r == 0)
         r = settings_propose(warden, &warden->requests.wanted, &err);
     if (r < 0)
         request_finish(warden, r, &err);

@@ -49,7 +49,7 @@ void request_run_errand(Warden *warden, ErrandFunction function, void (*then)(Wa
 
 static void serve_unknown(Warden *warden, UNUSED Reader details)
 {
-    const Error err = {"this sandbox was started by an older Cordon: stop it and resume it"};
+    const Error err = {"cordond asked something that the sandbox's warden does not know"};
     request_finish(warden, -ENOSYS, &err);
 }
 

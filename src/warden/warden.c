@@ -1,12 +1,14 @@
 #include "warden/warden.h"
 
 #include <poll.h>
+#include <stdio.h>
 
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/unix_socket.h"
+#include "channel/host_protocol.h"
 #include "jail/cgroup.h"
 #include "warden/console.h"
 #include "warden/purge.h"
@@ -130,9 +132,11 @@ static int take_charge(Warden *warden, Error *err)
     warden->directory = sandbox_directory_lock(warden->launch->machine.directory, err);
     if (warden->directory < 0)
         return warden->directory;
-    warden->listener = unix_listen(warden->directory, WARDEN_SOCKET, SOCK_SEQPACKET | SOCK_NONBLOCK, err);
+    warden->listener = unix_listen(warden->directory, host_protocol, SOCK_SEQPACKET | SOCK_NONBLOCK, err);
     if (warden->listener < 0)
         return warden->listener;
+    if (renameat(warden->directory, host_protocol, warden->directory, WARDEN_SOCKET) < 0)
+        return error_system(err, "listen on " WARDEN_SOCKET);
     if (fd_wait(WARDEN_SERVER_FD, POLLRDHUP, 0) != -ETIMEDOUT)
         return error_set(err, -EPIPE, "cordond has gone");
     int r = serve_server(warden, fcntl(WARDEN_SERVER_FD, F_DUPFD_CLOEXEC, 0));

@@ -10,6 +10,7 @@
 #include "base/process.h"
 #include "base/thread.h"
 #include "base/unix_socket.h"
+#include "channel/host_protocol.h"
 #include "core/inside/command.h"
 #include "core/sandbox/lifecycle.h"
 #include "transfer/item.h"
@@ -97,7 +98,7 @@ static int start(Proxy *proxy, Reader job, int socket, Error *err)
     const int log = -1; /* so that it cannot fill the host's disk */
 #endif
     const int fds[] = {input, output, log, [PROXY_CLIENT_FD] = proxy->client, [PROXY_SERVER_FD] = server};
-    const ProcessSpec spec = {.arguments = TEXTS(program),
+    const ProcessSpec spec = {.arguments = TEXTS(program, host_protocol),
                               .environment = (const char *const[]){NULL},
                               .fds = fds,
                               .fd_count = COUNT_OF(fds)};

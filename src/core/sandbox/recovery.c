@@ -52,13 +52,26 @@ static int load_sandboxes(Core *core, Error *err)
     return cluster_is_api() ? 0 : store_each_sandbox(core->store, load_sandbox, core, err);
 }
 
+/* Left to run, it would have a policy that nobody could change. It syncs its disk as it stops. */
+static void dismiss_foreign_warden(Sandbox *sandbox)
+{
+    log_line("%s was started by another version of Cordon, so it is stopped and keeps its files: "
+             "`cordon resume` starts it again",
+             sandbox->id);
+    sandbox_note(sandbox, "upgrade", "it was started by another version of Cordon");
+    warden_process_end(&sandbox->warden, false);
+}
+
 static void adopt(UNUSED void *context, Sandbox *sandbox)
 {
     HOLD(&sandbox->lock);
     Usage usage;
     sandbox_check_arrival(sandbox);
+    if (warden_process_adopt(sandbox->directory, &sandbox->warden) == 0 &&
+        warden_process_is_foreign(&sandbox->warden))
+        dismiss_foreign_warden(sandbox);
     /* It answers once it has finished whatever it was last asked. */
-    if (warden_process_adopt(sandbox->directory, &sandbox->warden) == 0 && !sandbox->quarantined)
+    if (sandbox->warden.process >= 0 && !sandbox->quarantined)
         (void)warden_process_usage(&sandbox->warden, false, &usage, NULL);
     sandbox->authority_due_ms = moment_now();
     if (!sandbox->quarantined)

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
 #include "base/fd.h"
@@ -12,6 +13,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/unix_socket.h"
+#include "channel/host_protocol.h"
 #include "channel/question.h"
 
 #define PATIENCE_S 30
@@ -111,6 +113,15 @@ int warden_process_adopt(const char *directory, WardenProcess *ret)
     if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0)
         return last_error();
     return hold(peer.pid, &socket, ret);
+}
+
+bool warden_process_is_foreign(const WardenProcess *warden)
+{
+    struct sockaddr_un address = {0};
+    if (getpeername(warden->socket, (struct sockaddr *)&address, &(socklen_t){sizeof address - 1}) < 0)
+        return true;
+    const char *slash = strrchr(address.sun_path, '/');
+    return !slash || !text_equal(slash + 1, host_protocol);
 }
 
 bool warden_process_is_alive(const WardenProcess *warden)

@@ -19,6 +19,8 @@ int warden_process_await_ready(const WardenProcess *warden, Error *err);
 
 /* Finds the warden that an earlier cordond left in @directory. */
 int warden_process_adopt(const char *directory, WardenProcess *ret);
+/* Whether one that was found is of another protocol. If so it can be ended, and must be asked nothing. */
+bool warden_process_is_foreign(const WardenProcess *warden);
 
 bool warden_process_is_alive(const WardenProcess *warden);
 

@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "channel/host_protocol.h"
 #include "image/helper/apply.h"
 #include "image/helper/bundle.h"
 #include "image/helper/expand.h"
@@ -216,9 +217,9 @@ static int run_job(int argc, char **argv, Buffer *result, Error *err)
         {"unpack", 2, run_unpack}, {"remove", 2, run_remove}, {"expand", 1, run_expand},
     };
     for (size_t i = 0; i < COUNT_OF(jobs); i++)
-        if (argc == 2 + jobs[i].words && text_equal(argv[1], jobs[i].name))
+        if (argc == 3 + jobs[i].words && text_equal(argv[1], jobs[i].name))
             return jobs[i].run(argv + 2, result, err);
-    return error_set(err, -ENOSYS, "cordon-image is run by cordond, of the same version");
+    return error_set(err, -ENOSYS, "cordon-image is run by cordond");
 }
 
 int main(int argc, char **argv)
@@ -234,7 +235,7 @@ int main(int argc, char **argv)
 
     Buffer answer = buffer_with_limit(JOB_ANSWER_LIMIT);
     buffer_add_u8(&answer, 0);
-    int r = run_job(argc, argv, &answer, &err);
+    int r = host_protocol_check(argv[argc - 1], &err) ?: run_job(argc, argv, &answer, &err);
     if (r < 0) {
         buffer_clear(&answer);
         buffer_add_u8(&answer, (uint8_t)-r);

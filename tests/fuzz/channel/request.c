@@ -37,7 +37,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         expect_same(&encoded, 0, input);
     buffer_clear(&encoded);
     Launch launch;
-    if (launch_decode(input, &launch) == 0 && launch_encode(&launch, &encoded) == 0)
+    if (launch_decode(input, &launch, NULL) == 0 && launch_encode(&launch, &encoded) == 0)
         expect_same(&encoded, 0, input);
     return 0;
 }

@@ -57,6 +57,27 @@ static void servers_may_race_to_migrate_but_not_go_back(UNUSED void **state)
     assert_int_equal(results[0], -EPROTONOSUPPORT);
 }
 
+static void no_server_migrates_under_a_node_that_runs(UNUSED void **state)
+{
+    AUTO(store_free_pointer) Store *store = new_store();
+    meddle(store, "DROP SCHEMA suite CASCADE");
+    meddle(store, "CREATE SCHEMA suite");
+    meddle(store, "CREATE TABLE nodes AS SELECT now() + interval '1 hour' AS expires");
+    int result = 0;
+    open_and_close(&result);
+    assert_int_equal(result, -EBUSY);
+
+    /* Once its lease is over the migrations are tried, and find our table in their way. */
+    meddle(store, "UPDATE nodes SET expires = now() - interval '1 s'");
+    Error err = {0};
+    AUTO(store_free_pointer) Store *later = NULL;
+    assert_true(store_open_postgres(database_url(), true, &later, &err) < 0);
+    meddle(store, "DROP TABLE nodes");
+    open_and_close(&result);
+    assert_non_null(strstr(err.message, "already exists"));
+    assert_int_equal(result, 0);
+}
+
 static int put_then_give_up(void *store, Error *err)
 {
     assert_int_equal(store_put_secret(store, "a", reader_of("1", 1), err), 0);
@@ -278,6 +299,7 @@ static void sandboxes_count_whether_or_not_a_worker_has_them(UNUSED void **state
 
 const struct CMUnitTest postgres_tests[] = {
     cmocka_unit_test(servers_may_race_to_migrate_but_not_go_back),
+    cmocka_unit_test(no_server_migrates_under_a_node_that_runs),
     cmocka_unit_test(a_transaction_is_whole_or_absent),
     cmocka_unit_test(only_a_lone_server_skips_the_disk_and_only_when_asked),
     cmocka_unit_test(what_may_have_been_done_is_sent_again_only_if_that_is_safe),
