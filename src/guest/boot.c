@@ -29,6 +29,7 @@
 #define NANOSECONDS 1000000000
 
 static int random_device = -1;
+static int upper_layer = -1;
 static bool will_be_cloned;
 
 bool boot_uses_vsock(void)
@@ -159,9 +160,19 @@ static int mount_root(char disk, Error *err)
     if (r < 0)
         return r;
 
+    upper_layer = mount_copy("/disk/upper", MOUNT_READ_ONLY | MOUNT_ATTR_NOEXEC, NULL);
     if (chdir("/new") < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 || chdir("/") < 0)
         return error_system(err, "switch to the template");
     return 0;
+}
+
+/* A child's own copy of the descriptor is closed by now. */
+int boot_open_upper_layer(void)
+{
+    if (upper_layer < 0)
+        return -1;
+    AUTO_FREE char *path = text_format("/proc/1/fd/%d", upper_layer);
+    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 static int mount_disks(Error *err)

@@ -10,6 +10,9 @@ int boot_machine(Listeners *listeners, Error *err);
 /* Whether that is a vsock connection. Otherwise it is a serial port. */
 bool boot_uses_vsock(void);
 
+/* For a child that is root. Opens the upper layer of the root's overlay, which is otherwise out of reach. */
+int boot_open_upper_layer(void);
+
 /* Tells the driver that the machine may be snapshotted. It is the only byte that is ever outside a frame. */
 int boot_announce(int channel, Error *err);
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
+#include "guest/boot.h"
 #include "workspace/guest.h"
 
 enum { STATUS_CORDON = 125 };
@@ -28,7 +29,9 @@ static int builtin_workspace(const BuiltinCall *call)
         log_line("create %s: %s", WORKSPACE_DIRECTORY, strerror(errno));
         return STATUS_CORDON;
     }
-    return workspace_guest_main((int)arguments->count, arguments->items, account->uid, account->gid);
+    AUTO_CLOSE int upper_layer = boot_open_upper_layer();
+    return workspace_guest_main((int)arguments->count, arguments->items, account->uid, account->gid,
+                                upper_layer);
 }
 
 int builtin_run(const BuiltinCall *call)

@@ -17,7 +17,7 @@ typedef struct IndexParser {
     size_t path_length;
     size_t text_bytes;
     Digest digest;
-    IndexVisitor *visit; /* may be NULL */
+    IndexVisitor *visit; /* or NULL, to take the digest instead */
     void *context;
 } IndexParser;
 
@@ -48,8 +48,10 @@ static bool read_path(IndexParser *parser)
         return false;
 
     AUTO_FREE char *folded = path_fold(parser->path);
-    AUTO_FREE char *enclosed = text_format("/%s/", folded);
-    return strstr(enclosed, "/.git/") == NULL;
+    for (const char *found = folded; (found = strstr(found, ".git")); found++)
+        if ((found == folded || found[-1] == '/') && (found[4] == '/' || found[4] == '\0'))
+            return false;
+    return true;
 }
 
 static bool read_entry(IndexParser *parser)
@@ -73,10 +75,12 @@ static bool read_entry(IndexParser *parser)
         reader_bytes(reader, (8 - (before - reader->left) % 8) % 8);
 
     const uint8_t state[] = {(uint8_t)(flags >> 12), (uint8_t)(more_flags >> 8)};
-    digest_extend(&parser->digest, mode.next, mode.left);
-    digest_extend(&parser->digest, object.next, object.left);
-    digest_extend(&parser->digest, state, sizeof state);
-    digest_extend(&parser->digest, parser->path, parser->path_length);
+    if (!parser->visit) {
+        digest_extend(&parser->digest, mode.next, mode.left);
+        digest_extend(&parser->digest, object.next, object.left);
+        digest_extend(&parser->digest, state, sizeof state);
+        digest_extend(&parser->digest, parser->path, parser->path_length);
+    }
     entry.hidden = (flags & FLAG_ASSUME_UNCHANGED) || (more_flags & MORE_FLAG_SKIP_WORKTREE);
     if (parser->visit && !reader->failed)
         parser->visit(parser->context, &entry);

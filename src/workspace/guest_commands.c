@@ -13,12 +13,14 @@
 #include "workspace/guest_put.h"
 #include "workspace/guest_receive.h"
 #include "workspace/guest_scan.h"
+#include "workspace/guest_upper.h"
 #include "workspace/guest_watch.h"
 #include "workspace/path.h"
 #include "workspace/tree.h"
 
 #define RECORD_NAME "workspace"
-#define RECORD_FORMAT "cordon workspace record 1"
+#define RECORD_FORMAT "cordon workspace record 2"
+#define RECORD_FORMAT_WITHOUT_STAMPS "cordon workspace record 1"
 
 typedef struct Guest {
     const GuestSetting *setting;
@@ -37,12 +39,35 @@ static void guest_done(Guest *guest)
     manifest_done(&guest->known);
 }
 
+/* An entry's own encoding has no stamp for a directory. */
+static void encode_directory_stamps(const Manifest *known, Buffer *out)
+{
+    for (size_t i = 0; i < known->count; i++)
+        if (known->entries[i].kind == ENTRY_DIRECTORY)
+            buffer_add_u8(out, (known->entries[i].changed_ns & STAMP_BEFORE) != 0);
+}
+
+static int decode_record(Reader reader, Guest *guest)
+{
+    const char *format = reader_string(&reader);
+    const bool has_stamps = text_equal(format, RECORD_FORMAT);
+    Manifest *known = &guest->known;
+    if (!(has_stamps || text_equal(format, RECORD_FORMAT_WITHOUT_STAMPS)) ||
+        scope_decode(&reader, &guest->scope) < 0 || manifest_decode(&reader, known, NULL) < 0)
+        return -EBADMSG;
+    for (size_t i = 0; has_stamps && i < known->count; i++)
+        if (known->entries[i].kind == ENTRY_DIRECTORY && reader_u8(&reader))
+            known->entries[i].changed_ns = STAMP_BEFORE;
+    return reader_finish(&reader);
+}
+
 static int save_record(const Guest *guest, Error *err)
 {
     AUTO(buffer_done) Buffer record = buffer_with_limit(MANIFEST_MAX_ENCODED);
     buffer_add_string(&record, RECORD_FORMAT);
     scope_encode(&guest->scope, &record);
     manifest_encode(&guest->known, &record);
+    encode_directory_stamps(&guest->known, &record);
     if (buffer_status(&record) < 0)
         return error_set(err, -EFBIG, "the record of the workspace is too large");
 
@@ -61,9 +86,7 @@ static int load_record(Guest *guest, Error *err)
     int r = file_read(AT_FDCWD, path, MANIFEST_MAX_ENCODED, &record, err);
     if (r < 0)
         return r;
-    Reader reader = buffer_reader(&record);
-    if (!text_equal(reader_string(&reader), RECORD_FORMAT) || scope_decode(&reader, &guest->scope) < 0 ||
-        manifest_decode(&reader, &guest->known, NULL) < 0 || reader_finish(&reader) < 0)
+    if (decode_record(buffer_reader(&record), guest) < 0)
         return error_set(err, -EBADMSG, "%s is damaged, or from another version", path);
     return 0;
 }
@@ -150,14 +173,20 @@ static int command_receive(Guest *guest, bool durable, Error *err)
     return save_record(guest, err);
 }
 
+static int scan(Guest *guest, const Scope *scope, const Focus *focus, Manifest *changes, Error *err)
+{
+    const GuestSetting *setting = guest->setting;
+    AUTO_CLOSE int upper = upper_open_workspace(setting->upper_layer, setting->workspace, guest->root);
+    return guest_scan(guest->root, upper, scope, focus, &guest->known, changes, err);
+}
+
 static int command_changed(Guest *guest, Error *err)
 {
     int r = load_record(guest, err);
     if (r == -ENOENT)
         return 0;
     AUTO(manifest_done) Manifest changes = {0};
-    if (r < 0 || (r = open_root(guest, err)) < 0 ||
-        (r = guest_scan(guest->root, &guest->scope, NULL, &guest->known, &changes, err)) < 0)
+    if (r < 0 || (r = open_root(guest, err)) < 0 || (r = scan(guest, &guest->scope, NULL, &changes, err)) < 0)
         return r;
     return changes.count > 0;
 }
@@ -171,7 +200,7 @@ static int send_changes(Guest *guest, const Focus *focus, const char *const *inc
     scope.include = all_included;
 
     AUTO(manifest_done) Manifest changes = {0};
-    int r = guest_scan(guest->root, &scope, focus, &guest->known, &changes, err);
+    int r = scan(guest, &scope, focus, &changes, err);
     if (r > 0)
         (void)save_record(guest, NULL);
     if (r < 0)
@@ -376,7 +405,7 @@ int guest_command_run(const GuestSetting *setting, int argc, char **argv)
     return 2;
 }
 
-int workspace_guest_main(int argc, char **argv, uid_t uid, gid_t gid)
+int workspace_guest_main(int argc, char **argv, uid_t uid, gid_t gid, int upper_layer)
 {
     const GuestSetting setting = {
         .workspace = WORKSPACE_DIRECTORY,
@@ -385,6 +414,7 @@ int workspace_guest_main(int argc, char **argv, uid_t uid, gid_t gid)
         .output = STDOUT_FILENO,
         .uid = uid,
         .gid = gid,
+        .upper_layer = upper_layer,
     };
     return guest_command_run(&setting, argc - 1, argv + 1);
 }

@@ -26,6 +26,7 @@ typedef struct GuestSetting {
     int input, output;
     uid_t uid;
     gid_t gid;
+    int upper_layer; /* of the overlay that the root is, or -1; see guest_upper.h */
 } GuestSetting;
 
 /* argv[0] is one of the commands above. Returns the exit status, which is 2 after a failure. */

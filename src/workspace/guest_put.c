@@ -243,6 +243,17 @@ static int stage_and_apply(void *context, Error *err)
     return 0;
 }
 
+/* Nothing has been run on it yet, and a write would have changed the time that it was given. */
+static void take_first_stamp(const Put *put, Entry *entry)
+{
+    struct stat status;
+    if (tree_status(put->root, entry->path, &status) < 0)
+        return;
+    AUTO(entry_done) Entry here = entry_from_status(entry->path, &status);
+    if (here.kind == ENTRY_FILE && here.size == entry->size && here.modified_ns == entry->modified_ns)
+        entry->changed_ns = here.changed_ns;
+}
+
 static int record(const Put *put, Manifest *known, Error *err)
 {
     AUTO(manifest_done) Manifest updates = {0};
@@ -251,12 +262,16 @@ static int record(const Put *put, Manifest *known, Error *err)
         if (!is_settled && put->header.mode == PUT_FIRST)
             return error_set(err, -EIO, "cannot create %s in the sandbox", put->incoming.entries[i].path);
         AUTO(entry_done) Entry entry = entry_copy(&put->incoming.entries[i]);
+        if (put->header.mode == PUT_FIRST && entry.kind == ENTRY_FILE &&
+            buffer_data(put->verdicts)[i] == VERDICT_APPLIED)
+            take_first_stamp(put, &entry);
         int r = is_settled ? manifest_add(&updates, &entry, err) : 0;
         if (r < 0)
             return r;
     }
     manifest_sort(&updates);
-    return manifest_update(known, &updates, err);
+    int r = put->header.mode == PUT_FIRST ? guest_settle_stamps(put->root, &updates, err) : 0;
+    return r < 0 ? r : manifest_update(known, &updates, err);
 }
 
 /* Out of sight of the sandbox's tools, unless the workspace is on another file system. */

@@ -76,8 +76,9 @@ static int receive_all(void *context, Error *err)
 }
 
 /* Waits out the tick of the file system's clock in which the last file was written. */
-static int await_next_tick(int root, Manifest *known, Error *err)
+int guest_settle_stamps(int root, Manifest *known, Error *err)
 {
+    manifest_unstamp_twins(known);
     uint64_t latest = 0;
     for (size_t i = 0; i < known->count; i++)
         if (known->entries[i].kind == ENTRY_FILE)
@@ -116,8 +117,5 @@ int guest_create_as(uid_t uid, gid_t gid, int (*work)(void *context, Error *err)
 int guest_receive(Stream *stream, int root, uid_t uid, gid_t gid, Manifest *known, Error *err)
 {
     int r = guest_create_as(uid, gid, receive_all, &(Reception){stream, root, known}, err);
-    if (r < 0)
-        return r;
-    manifest_unstamp_twins(known);
-    return await_next_tick(root, known, err);
+    return r < 0 ? r : guest_settle_stamps(root, known, err);
 }

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "workspace/content.h"
 #include "workspace/git_index.h"
+#include "workspace/guest_upper.h"
 #include "workspace/path.h"
 #include "workspace/patterns.h"
 #include "workspace/tree.h"
@@ -22,11 +23,20 @@ typedef struct Scan {
     size_t wanted; /* how many of the changes are not ignored */
 } Scan;
 
+/* What is in a repository's index, which is read only if something new is ignored. */
+typedef struct Tracked {
+    int directory;
+    const char *work_tree;
+    bool is_loaded;
+    TextList paths; /* sorted */
+} Tracked;
+
 /* What a path takes over from the directories above it. */
 typedef struct Standing {
     bool in_repository, included, excluded, ignored;
-    const TextList *tracked; /* the sorted paths in the repository's index, or NULL */
-    size_t first_ignore;     /* a nested repository does not see the patterns before this one */
+    Tracked *tracked;    /* or NULL */
+    int upper;           /* the upper layer's side of the directory above, or negative */
+    size_t first_ignore; /* a nested repository does not see the patterns before this one */
 } Standing;
 
 static void scan_done(Scan *scan)
@@ -63,16 +73,16 @@ static void load_ignore_file(Scan *scan, const char *directory)
     patterns_add_file(&scan->ignore, base, buffer_text(&content));
 }
 
-typedef struct Tracking {
-    const char *work_tree;
-    TextList *paths;
-} Tracking;
+static void tracked_done(Tracked *tracked)
+{
+    text_list_done(&tracked->paths);
+}
 
 static void add_tracked(void *context, const IndexEntry *entry)
 {
-    const Tracking *tracking = context;
-    AUTO_FREE char *path = path_join(tracking->work_tree, entry->path);
-    text_list_add(tracking->paths, path);
+    Tracked *tracked = context;
+    AUTO_FREE char *path = path_join(tracked->work_tree, entry->path);
+    text_list_add(&tracked->paths, path);
 }
 
 /* A submodule's .git is a file that names its git directory. */
@@ -86,17 +96,18 @@ static char *locate_index(int directory)
     return named ? text_format("%.*s/index", (int)strcspn(named, "\n"), named) : text_copy(".git/index");
 }
 
-static void load_tracked(int directory, const char *path, TextList *tracked)
+static void load_tracked(Tracked *tracked)
 {
+    const int directory = tracked->directory;
+    tracked->is_loaded = true;
     AUTO_FREE char *index = locate_index(directory);
     struct stat status;
     if (fstatat(directory, index, &status, 0) < 0 || !S_ISREG(status.st_mode))
         return;
     AUTO_CLOSE int fd = openat(directory, index, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    Tracking tracking = {path, tracked};
-    if (fd >= 0 && git_index_visit(fd, GIT_SHA1_SIZE, add_tracked, &tracking) < 0)
-        (void)git_index_visit(fd, GIT_SHA256_SIZE, add_tracked, &tracking);
-    path_list_sort(tracked);
+    if (fd >= 0 && git_index_visit(fd, GIT_SHA1_SIZE, add_tracked, tracked) < 0)
+        (void)git_index_visit(fd, GIT_SHA256_SIZE, add_tracked, tracked);
+    path_list_sort(&tracked->paths);
 }
 
 /* git ignores nothing that is in its index, nor the directories that lead there. */
@@ -104,9 +115,13 @@ static bool is_ignored(const char *path, Standing standing)
 {
     if (!standing.ignored || standing.included)
         return false;
-    const TextList *tracked = standing.tracked;
-    size_t at = tracked ? path_list_seek(tracked, path) : 0;
-    return !tracked || at == tracked->count || !path_below(tracked->items[at], path);
+    if (!standing.tracked)
+        return true;
+    if (!standing.tracked->is_loaded)
+        load_tracked(standing.tracked);
+    const TextList *tracked = &standing.tracked->paths;
+    size_t at = path_list_seek(tracked, path);
+    return at == tracked->count || !path_below(tracked->items[at], path);
 }
 
 /* Returns 1 if @entry differs from @known, which may be NULL. A file that differs gets its digest. */
@@ -181,6 +196,17 @@ static int scan_path(Scan *scan, int parent, const char *path, Standing standing
     return r == 0 && entry.kind == ENTRY_DIRECTORY ? scan_directory(scan, path, standing, err) : r;
 }
 
+/* For a @path that is as the layer has it. Returns whether the record has it so too, with all below it. */
+static bool pass_over(Scan *scan, const char *path)
+{
+    const Entry *known = manifest_find(scan->known, path);
+    if (!known || !(known->changed_ns & STAMP_BEFORE))
+        return false;
+    const size_t count = known->kind == ENTRY_DIRECTORY ? manifest_count_from(scan->known, known) : 1;
+    memset(&scan->seen[known - scan->known->entries], true, count * sizeof(bool));
+    return true;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than PATH_MAX_DEPTH
 static int scan_directory(Scan *scan, const char *path, Standing standing, Error *err)
 {
@@ -193,26 +219,33 @@ static int scan_directory(Scan *scan, const char *path, Standing standing, Error
         return error_errno(err, r, "list %s", path[0] ? path : "the workspace");
 
     size_t outer = scan->ignore.count;
-    AUTO(text_list_done) TextList tracked = {0};
+    AUTO(tracked_done) Tracked tracked = {.directory = fd, .work_tree = path};
     if (path_list_contains(&names, ".git")) {
-        load_tracked(fd, path, &tracked);
         standing.tracked = &tracked;
         standing.in_repository = true;
         standing.first_ignore = path[0] ? outer : 0;
     }
     if (standing.in_repository && path_list_contains(&names, ".gitignore"))
         load_ignore_file(scan, path);
+
+    AUTO(text_list_done) TextList copied_up = {0};
+    AUTO_CLOSE int upper = upper_open_below(standing.upper, path_name(path));
+    if (upper >= 0 && tree_list(upper, &copied_up) < 0)
+        fd_close(&upper);
+    standing.upper = upper;
     for (size_t i = 0; r == 0 && i < names.count; i++) {
         AUTO_FREE char *child = path_join(path, names.items[i]);
-        if (focus_reaches(scan->focus, child) && !path_is_staged(names.items[i]))
+        if (!focus_reaches(scan->focus, child) || path_is_staged(names.items[i]))
+            continue;
+        if (upper < 0 || path_list_contains(&copied_up, names.items[i]) || !pass_over(scan, child))
             r = scan_path(scan, fd, child, standing, err);
     }
     patterns_truncate(&scan->ignore, outer);
     return r;
 }
 
-static int scan_once(int root, const Scope *scope, const Focus *focus, Manifest *known, Manifest *changes,
-                     Error *err)
+static int scan_once(int root, int upper, const Scope *scope, const Focus *focus, Manifest *known,
+                     Manifest *changes, Error *err)
 {
     AUTO(scan_done)
     Scan scan = {.root = root, .prefix = scope->prefix, .focus = focus, .known = known, .changes = changes};
@@ -222,7 +255,7 @@ static int scan_once(int root, const Scope *scope, const Focus *focus, Manifest 
     for (size_t i = 0; i < scope->outer_ignores.count; i += 2)
         patterns_add_file(&scan.ignore, scope->outer_ignores.items[i], scope->outer_ignores.items[i + 1]);
 
-    int r = scan_directory(&scan, "", (Standing){.in_repository = scope->in_repository}, err);
+    int r = scan_directory(&scan, "", (Standing){.in_repository = scope->in_repository, .upper = upper}, err);
     for (size_t i = 0; r == 0 && i < known->count; i++)
         if (!scan.seen[i] && focus_covers(focus, known->entries[i].path))
             r = report(&scan, &(Entry){.path = known->entries[i].path, .kind = ENTRY_ABSENT}, err);
@@ -240,15 +273,15 @@ static bool removes_file(const Manifest *known, const Manifest *changes)
     return false;
 }
 
-int guest_scan(int root, const Scope *scope, const Focus *focus, Manifest *known, Manifest *changes,
-               Error *err)
+int guest_scan(int root, int upper, const Scope *scope, const Focus *focus, Manifest *known,
+               Manifest *changes, Error *err)
 {
-    int r = scan_once(root, scope, focus, known, changes, err);
+    int r = scan_once(root, upper, scope, focus, known, changes, err);
     /* The host must see all that is ignored before it lets a file go; see last_copy.h. */
     bool is_too_narrow = r >= 0 && !focus_is_everything(focus) && removes_file(known, changes);
     for (int tries = 0; (r == -EAGAIN || TAKE(is_too_narrow)) && tries < SCAN_TRIES; tries++) {
         manifest_done(changes);
-        r = scan_once(root, scope, NULL, known, changes, err);
+        r = scan_once(root, upper, scope, NULL, known, changes, err);
     }
     return r;
 }

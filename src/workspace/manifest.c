@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "base/hash.h"
 #include "base/memory.h"
 #include "workspace/path.h"
 
@@ -130,7 +131,8 @@ void manifest_truncate(Manifest *manifest, size_t count)
 
 void manifest_done(Manifest *manifest)
 {
-    manifest_truncate(manifest, 0);
+    for (size_t i = 0; i < manifest->count; i++)
+        entry_done(&manifest->entries[i]);
     free(manifest->entries);
     *manifest = (Manifest){0};
 }
@@ -185,34 +187,73 @@ Entry *manifest_find(const Manifest *manifest, const char *path)
     return bsearch(&key, manifest->entries, manifest->count, sizeof(Entry), compare_entries);
 }
 
-static int compare_stamps(const void *left, const void *right)
+size_t manifest_count_from(const Manifest *manifest, const Entry *entry)
 {
-    const Entry *a = *(Entry *const *)left;
-    const Entry *b = *(Entry *const *)right;
-    if (a->changed_ns != b->changed_ns)
-        return a->changed_ns < b->changed_ns ? -1 : 1;
-    if (a->modified_ns != b->modified_ns)
-        return a->modified_ns < b->modified_ns ? -1 : 1;
-    if (a->size != b->size)
-        return a->size < b->size ? -1 : 1;
-    return strcmp(path_name(a->path), path_name(b->path));
+    size_t low = 1;
+    for (size_t high = manifest->count - (size_t)(entry - manifest->entries); low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (path_below(entry[middle].path, entry->path))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* The files that have one name and one stamp. */
+typedef struct Twins {
+    const Entry *first;
+    bool differ;
+} Twins;
+
+static bool are_twins(const Entry *a, const Entry *b)
+{
+    return a->changed_ns == b->changed_ns && a->modified_ns == b->modified_ns && a->size == b->size &&
+           text_equal(path_name(a->path), path_name(b->path));
+}
+
+/* @table has more than enough @slots. */
+static Twins *find_twins(Twins *table, size_t slots, const Entry *file)
+{
+    const char *name = path_name(file->path);
+    const uint64_t key[] = {hash_bytes(name, strlen(name)), file->changed_ns, file->modified_ns, file->size};
+    size_t at = hash_bytes(key, sizeof key) % slots;
+    while (table[at].first && !are_twins(table[at].first, file))
+        at = (at + 1) % slots;
+    return &table[at];
 }
 
 void manifest_unstamp_twins(Manifest *manifest)
 {
-    AUTO_FREE Entry **files = memory_new(manifest->count + 1, sizeof(Entry *));
-    size_t count = 0;
+    const size_t slots = 2 * manifest->count + 1;
+    AUTO_FREE Twins *table = memory_new(slots, sizeof(Twins));
+    AUTO_FREE Twins **groups = memory_new(manifest->count, sizeof(Twins *));
+    for (size_t i = 0; i < manifest->count; i++) {
+        const Entry *entry = &manifest->entries[i];
+        if (entry->kind != ENTRY_FILE)
+            continue;
+        Twins *twins = groups[i] = find_twins(table, slots, entry);
+        if (twins->first)
+            twins->differ = twins->differ || !entry_same_content(twins->first, entry);
+        else
+            twins->first = entry;
+    }
     for (size_t i = 0; i < manifest->count; i++)
-        if (manifest->entries[i].kind == ENTRY_FILE)
-            files[count++] = &manifest->entries[i];
-    qsort(files, count, sizeof(Entry *), compare_stamps);
+        if (groups[i] && groups[i]->differ)
+            manifest->entries[i].changed_ns = 0;
+}
 
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        bool alike = true;
-        for (end = first + 1; end < count && compare_stamps(&files[first], &files[end]) == 0; end++)
-            alike = alike && entry_same_content(files[first], files[end]);
-        for (size_t i = first; !alike && i < end; i++)
-            files[i]->changed_ns = 0;
+/* Those that are also above @previous have been seen to. */
+static void unstamp_above(Manifest *manifest, const char *path, const char *previous)
+{
+    AUTO_FREE char *above = text_copy(path);
+    for (char *slash; (slash = strrchr(above, '/'));) {
+        *slash = '\0';
+        if (path_below(previous, above))
+            return;
+        Entry *directory = manifest_find(manifest, above);
+        if (directory && directory->kind == ENTRY_DIRECTORY)
+            directory->changed_ns &= ~STAMP_BEFORE;
     }
 }
 
@@ -231,6 +272,9 @@ int manifest_update(Manifest *manifest, const Manifest *updates, Error *err)
     }
     if (count > MANIFEST_MAX_ENTRIES || text > MANIFEST_MAX_TEXT)
         return refuse_size(err);
+
+    for (size_t i = 0; i < updates->count; i++)
+        unstamp_above(manifest, updates->entries[i].path, i > 0 ? updates->entries[i - 1].path : "");
 
     /* Nothing can fail from here on, so the entries that stay are moved, not copied. */
     Entry *merged = memory_new(count + 1, sizeof(Entry));

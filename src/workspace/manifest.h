@@ -45,7 +45,10 @@ Entry entry_from_status(const char *path, const struct stat *status);
 /* The same kind, and the same content or target. Modes and times do not count. */
 bool entry_same_content(const Entry *a, const Entry *b);
 
-/* In the changed_ns of a file that came in a layer: the rest is a time that its own must be before. */
+/*
+ * In the changed_ns of what is recorded as a layer has it. For a file, the rest is a time that its own must
+ * be before. A directory has it only while the same is so of all that is, or ever was, recorded below it.
+ */
 #define STAMP_BEFORE (UINT64_C(1) << 63)
 /* A changed_ns that no file has, for one whose stamp is yet to be taken. */
 #define STAMP_PENDING 1
@@ -71,12 +74,14 @@ int manifest_add_in_order(Manifest *manifest, Entry *entry, Error *err);
 void manifest_truncate(Manifest *manifest, size_t count);
 void manifest_sort(Manifest *manifest);
 Entry *manifest_find(const Manifest *manifest, const char *path);
+/* How many entries are at or below the path of @entry, which is in @manifest. They follow it. */
+size_t manifest_count_from(const Manifest *manifest, const Entry *entry);
 /*
  * Renaming a directory leaves the times of its files alone. Files that differ only in content could
  * so trade places unseen; they lose their stamp, and are compared by content.
  */
 void manifest_unstamp_twins(Manifest *manifest);
-/* Copies @updates in. An absent one removes its path. */
+/* Copies @updates in. An absent one removes its path. The directories above each lose STAMP_BEFORE. */
 int manifest_update(Manifest *manifest, const Manifest *updates, Error *err);
 
 void manifest_encode(const Manifest *manifest, Buffer *out);

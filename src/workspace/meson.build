@@ -14,6 +14,7 @@ workspace_guest_sources = files(
   'guest_put.c',
   'guest_receive.c',
   'guest_scan.c',
+  'guest_upper.c',
   'guest_watch.c',
   'manifest.c',
   'path.c',

@@ -1,11 +1,22 @@
 #include "workspace/path.h"
 
+#include "base/memory.h"
+
+/* Names are short, and a call to strcspn() costs more than this. */
+static size_t first_name_length(const char *path)
+{
+    size_t length = 0;
+    while (path[length] != '\0' && path[length] != '/')
+        length++;
+    return length;
+}
+
 /* Returns the number of components, or -1 if one of them is not a name. */
 static int count_names(const char *path)
 {
     for (int depth = 1;; depth++) {
-        size_t length = strcspn(path, "/");
-        if (length > NAME_MAX || (length <= 2 && strspn(path, ".") == length))
+        size_t length = first_name_length(path);
+        if (length == 0 || length > NAME_MAX || (length <= 2 && path[0] == '.' && path[length - 1] == '.'))
             return -1;
         if (path[length] == '\0')
             return depth;
@@ -56,7 +67,13 @@ char *path_parent(const char *path)
 
 char *path_join(const char *directory, const char *name)
 {
-    return text_format("%s%s%s", directory, directory[0] && name[0] ? "/" : "", name);
+    /* It is called for every file, and printf takes a thousand instructions. */
+    char *path = memory_new(strlen(directory) + 1 + strlen(name) + 1, 1);
+    char *end = stpcpy(path, directory);
+    if (directory[0] && name[0])
+        *end++ = '/';
+    (void)stpcpy(end, name);
+    return path;
 }
 
 const char *path_below(const char *path, const char *directory)
@@ -119,7 +136,7 @@ static size_t fold_name(char *out, const char *name, size_t length)
     size_t used = 0;
     for (size_t i = 0; i < length && name[i] != ':';) {
         uint32_t point = 0;
-        size_t width = text_character(name + i, length - i, &point);
+        size_t width = (uint8_t)name[i] < 0x80 ? 1 : text_character(name + i, length - i, &point);
         const char *plain = width > 1 ? ascii_fold(point) : NULL;
         if (plain) {
             while (*plain)
@@ -144,7 +161,7 @@ char *path_fold(const char *path)
 {
     char *folded = text_copy(path);
     for (size_t used = 0;;) {
-        size_t length = strcspn(path, "/");
+        size_t length = first_name_length(path);
         used += fold_name(folded + used, path, length);
         folded[used++] = path[length];
         if (path[length] == '\0')

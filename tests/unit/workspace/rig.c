@@ -63,7 +63,7 @@ __attribute__((constructor)) static void be_guest_if_asked(int count, char **arg
 {
     if (count < 2 || !text_equal(arguments[1], "workspace"))
         return;
-    const GuestSetting setting = {"guest", "state", STDIN_FILENO, STDOUT_FILENO, getuid(), getgid()};
+    const GuestSetting setting = {"guest", "state", STDIN_FILENO, STDOUT_FILENO, getuid(), getgid(), -1};
     _exit(guest_command_run(&setting, count - 2, arguments + 2));
 }
 
