@@ -11,13 +11,19 @@ _KINDS = {
     "files": ("FILE", "PATH", "DOCKERFILE", "OLD", "NEW", "CEILING", "SRC", "DST", "TASKS.jsonl"),
     "directories": ("DIR", "CONTEXT"),
     "sandboxes": ("ID", "SANDBOX"),
-    "templates": ("TEMPLATE",),
+    "stock,templates": ("TEMPLATE",),
     "snapshots": ("SNAPSHOT",),
     "volumes": ("VOLUME",),
 }
 # Where a value's name does not say what it is.
 _OTHER_ARGUMENTS = {"key rm": "text", "webhook rm": "text", "template rm": "templates"}
-_OTHER_VALUES = {"--template": "templates,snapshots", "--accept": "text", "--client-id": "text"}
+_OTHER_VALUES = {
+    "--accept": "text",
+    "--agent": "agents",
+    "--allow-registry": "=pip|npm|apt|cargo|go",
+    "--client-id": "text",
+    "--template": "stock,templates,snapshots",
+}
 _CHOICES = re.compile(r"(?:only )?((?:[a-z_]+, )*[a-z_]+ or [a-z_]+)(?:$|[;:.])")
 
 

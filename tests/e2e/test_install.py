@@ -115,6 +115,9 @@ def test_a_shell_completes_without_starting_a_server(made, fresh_cordon, shell):
         "cordon run -t --driver ": {"firecracker", "qemu", "container"},
         "cordon run --on-expiry=su": {"suspend"},
         "cordon run --policy completions.t": {"<default>" if shell == "bash" else "completions.tsv"},
+        "cordon run --agent ": {"claude", "codex"},
+        "cordon run --allow-registry c": {"cargo"},
+        "cordon setup code": {"code-interpreter-v1"},
         "cordon run -- ls --allo": set(),
         "cordon exec ": set(),
     }.items():
