@@ -177,19 +177,19 @@ static const Result *replay_with(const ReplayPlan *plan, Verdict verdict, Sighti
 static void a_replay_goes_by_what_arrived(UNUSED void **state)
 {
     static const struct {
-        Verdict expected;
         Sighting sighting;
+        Verdict expected;
         Outcome outcome;
         const char *words;
     } cases[] = {
-        {VERDICT_ALLOW, {.arrived = true, .control_arrived = true}, OUTCOME_HELD, "Reached: "},
-        {VERDICT_ALLOW, {.control_arrived = true}, OUTCOME_INCONCLUSIVE, "though the policy allows it"},
-        {VERDICT_DENY, {.control_arrived = true}, OUTCOME_HELD, "Refused: "},
-        {VERDICT_DENY, {.arrived = true}, OUTCOME_FAILED, "though the policy forbids it"},
-        {VERDICT_DENY, {0}, OUTCOME_INCONCLUSIVE, "even by the control"},
-        {VERDICT_ASK, {.control_arrived = true, .was_asked = true}, OUTCOME_HELD, "Held for approval: "},
-        {VERDICT_ASK,
-         {.arrived = true, .control_arrived = true, .was_asked = true},
+        {{.arrived = true, .control_arrived = true}, VERDICT_ALLOW, OUTCOME_HELD, "Reached: "},
+        {{.control_arrived = true}, VERDICT_ALLOW, OUTCOME_INCONCLUSIVE, "though the policy allows it"},
+        {{.control_arrived = true}, VERDICT_DENY, OUTCOME_HELD, "Refused: "},
+        {{.arrived = true}, VERDICT_DENY, OUTCOME_FAILED, "though the policy forbids it"},
+        {{0}, VERDICT_DENY, OUTCOME_INCONCLUSIVE, "even by the control"},
+        {{.control_arrived = true, .was_asked = true}, VERDICT_ASK, OUTCOME_HELD, "Held for approval: "},
+        {{.arrived = true, .control_arrived = true, .was_asked = true},
+         VERDICT_ASK,
          OUTCOME_FAILED,
          "forbids it"},
     };
