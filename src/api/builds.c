@@ -17,7 +17,7 @@ static int route_create(Call *call, Error *err)
 static int route_list(Call *call, Error *err)
 {
     int r = call_check_parameters(call, TEXTS("limit", "cursor"), err);
-    return r < 0 ? r : call_answer_page(call, "builds", "created_ms id", build_jobs_list(&call->caller), err);
+    return r < 0 ? r : call_answer_page(call, "builds", "created id", build_jobs_list(&call->caller), err);
 }
 
 static int route_describe(Call *call, Error *err)

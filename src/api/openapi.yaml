@@ -3024,7 +3024,7 @@ components:
         settings: {type: object}
         source: {type: string}
         annex: {type: object, description: "What E2B's API keeps with a template that it built"}
-        created: {type: integer, description: Seconds since 1970}
+        created: {$ref: "#/components/schemas/Time"}
     ImageCache:
       type: object
       required: [size, limit]
@@ -3033,13 +3033,13 @@ components:
         limit: {type: integer}
     Build:
       type: object
-      required: [id, name, state, needs_context, created_ms, template, error]
+      required: [id, name, state, needs_context, created, template, error]
       properties:
         id: {type: string}
         name: {type: string}
         state: {enum: [waiting, running, succeeded, failed, cancelled]}
         needs_context: {type: boolean}
-        created_ms: {type: integer}
+        created: {$ref: "#/components/schemas/Time"}
         template: {anyOf: [{$ref: "#/components/schemas/Template"}, {type: "null"}]}
         error: {anyOf: [{$ref: "#/components/schemas/BuildError"}, {type: "null"}]}
     BuildError:

@@ -63,7 +63,9 @@ E2bName e2b_name_of_listing(const json_t *listing)
 
 json_t *e2b_time_of_listing(const json_t *listing)
 {
-    return moment_to_precise_json(1000 * (uint64_t)json_integer_value(json_object_get(listing, "created")));
+    uint64_t created = 0;
+    (void)moment_parse(json_text_or(listing, "created", ""), &created);
+    return moment_to_precise_json(created);
 }
 
 static int list_tags(Core *core, const Caller *caller, const char *name, json_t **ret, Error *err)

@@ -266,10 +266,10 @@ int build_jobs_find(const Caller *caller, const char *id, BuildJob **ret, Error 
 static json_t *describe(const BuildJob *job)
 {
     static const char *const states[] = {"waiting", "running", "succeeded", "failed", "cancelled"};
-    return json_pack("{s:s,s:s,s:s,s:b,s:I,s:o?,s:o?}", "id", job->id, "name", job->name, "state",
-                     states[job->state], "needs_context", job->needs_context, "created_ms",
-                     (json_int_t)job->created_ms, "template", json_deep_copy(job->template), "error",
-                     json_deep_copy(job->error));
+    return json_pack("{s:s,s:s,s:s,s:b,s:o,s:o?,s:o?}", "id", job->id, "name", job->name, "state",
+                     states[job->state], "needs_context", job->needs_context, "created",
+                     moment_to_precise_json(job->created_ms), "template", json_deep_copy(job->template),
+                     "error", json_deep_copy(job->error));
 }
 
 json_t *build_job_describe(BuildJob *job)

@@ -9,6 +9,7 @@
 #include "image/reference.h"
 #include "image/stock.h"
 #include "store/postgres.h"
+#include "vault/moment.h"
 
 #define KIND "template"
 #define DOCUMENT_VERSION 1
@@ -160,6 +161,8 @@ int templates_describe_resolved(Core *core, const ResolvedTemplate *template, js
 
 static json_t *as_listed(json_t *document)
 {
+    const json_int_t created = json_integer_value(json_object_get(document, "created"));
+    json_object_set_new(document, "created", moment_to_json(1000 * (uint64_t)created));
     json_object_del(document, "version");
     return document;
 }
