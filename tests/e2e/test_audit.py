@@ -270,6 +270,28 @@ def test_the_roster_is_pruned_after_its_sandboxes(fresh_cordon):
         cordon("audit", "verify").check()
 
 
+def test_changes_to_the_server_are_followed_and_expire(fresh_cordon):
+    def volumes():
+        return set(fresh_cordon.home.glob("audit/host-*.jsonl"))
+
+    with Served(fresh_cordon) as served:
+        served.key("first")
+        assert volumes()
+    with (
+        Served(fresh_cordon, "--audit-keep", "1h") as served,
+        fresh_cordon.start("audit", "--server", "--json", "-f") as follower,
+    ):
+        followed = (json.loads(line) for line in follower.stdout if b"key_create" in line)
+        assert next(followed)["tenant"] == "first"
+        served.key("second")
+        assert {"tenant": "second", "sandbox": "host"}.items() <= next(followed).items()
+    with Served(fresh_cordon, "--audit-keep", "1s"):
+        wait_until(lambda: not volumes(), "the volumes to go")
+        left = {each["action"] for each in records(fresh_cordon, "--server")}
+        assert left & {"retention", "key_create"} == {"retention"}
+        fresh_cordon("audit", "verify").check()
+
+
 def test_a_live_run(fresh_cordon):
     """Following finds a new sandbox; a report waits for its end; a name that the host resolved has left."""
     cordon = fresh_cordon.with_env(CORDON_DRIVER="container")

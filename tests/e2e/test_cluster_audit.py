@@ -271,8 +271,11 @@ def test_retention_prunes_the_shared_copy(cluster):
     gone, stays = (create_on(cluster.workers[0]) for _ in range(2))
     client("rm", gone).check()
     assert records(client, gone)
+    cluster.key("forgotten")
+    assert "key_create" in actions(records(client, "--server"), "policy")
     cluster.add("api", "--audit-keep", "2s")
     wait_until(lambda: "no records" in client("audit", gone).err, "the pruning")
+    wait_until(lambda: "key_create" not in actions(records(client, "--server"), "policy"), "the server's too")
     assert verify(client)["findings"] == []
     tombstones = f"SELECT count(*) FROM audit_spools WHERE sandbox = '{gone}'"
     wait_until(lambda: cluster.postgres.query(tombstones) == "0", "its entries to be retired")

@@ -74,6 +74,7 @@ def test_an_old_home_opens_and_all_of_it_works(network, archive):
             labelled = cordon("audit", "--json", "--label", "run=old").check().out.splitlines()
             assert {json.loads(line)["sandbox"] for line in labelled} == {facts.deleted}
             cordon("audit", "report", facts.deleted, "--expect", "no-network").check()
+            assert '"action":"key_create"' in cordon("audit", "--server", "--json").check().out
             assert cordon("audit", "key").check().out.strip() == facts.audit_key
             cordon("audit", "verify").check()
         assert "damaged" not in cordon.log()

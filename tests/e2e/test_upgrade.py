@@ -79,6 +79,20 @@ def test_a_warden_of_another_protocol_is_stopped_with_its_files(installed, progr
         Api(installed)("PUT", "/v1/pools", {"driver": driver, "size": 0}).check()
 
 
+def test_a_quarantine_outlasts_a_warden_of_another_protocol(installed, programs):
+    with Sandbox.create(installed, "--driver", "container") as box:
+        box.sh("echo kept > ~/note").check()
+        box("quarantine").check()
+        (warden,) = box.processes("cordon-warden")
+        install(programs, change=PROTOCOL)
+        installed.server().stop()
+        assert "quarantine" in box("resume").err
+        assert not warden.alive
+        box("release").check()
+        box("resume").check()
+        assert box.sh("cat ~/note").check().out == "kept\n"
+
+
 def test_helpers_of_another_protocol_refuse_a_server_that_still_runs(installed, programs):
     with Sandbox.create(installed, "--driver", "container") as box:
         box.sh("echo kept > ~/note").check()

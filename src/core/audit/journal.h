@@ -67,8 +67,8 @@ int journal_verify(Core *core, Trust trust, json_t **ret, Error *err);
 
 /* Whether the spool @id is a volume of a roster of labels. */
 bool journal_is_roster(const char *id);
-/* Returns the id of the volume to write to now. */
-char *journal_current_roster(Core *core);
+/* Returns the id of the volume to write to now. @series is TRAIL_ROSTER or TRAIL_HOST. */
+char *journal_current_volume(Core *core, const char *series);
 /* Adds the volumes that the journal knows, whether or not their files are there. Flush first. */
 void journal_list_rosters(Core *core, const char *tenant, TextList *ids);
 

@@ -96,6 +96,9 @@ static bool must_stay(const Journal *journal, Retention retention, const Trail *
     const Track *track = &trail->track;
     if (trail->open.list || track->seq > journal->shipped)
         return true;
+    /* Never for size, or any tenant could push out the record of a key. */
+    if (trail_is_host_volume(track->sandbox))
+        return moment_now() < track->written_ms + retention.keep_ms;
     if (!journal_is_roster(track->sandbox))
         return !is_sandbox_id(track->sandbox);
     /* A younger one could not go anyway, and is not read. */

@@ -9,7 +9,6 @@
 #include "base/json.h"
 #include "core/audit/journal_state.h"
 #include "core/audit/trail.h"
-#include "core/cluster/cluster.h"
 #include "core/state.h"
 
 #define READ_SIZE (16 * KIB)
@@ -19,13 +18,10 @@ bool journal_is_roster(const char *id)
     return text_equal(id, TRAIL_ROSTER) || text_after(id, TRAIL_ROSTER "-");
 }
 
-/* The shared log's retention removes no roster, so a cluster has no use for more than one volume. */
-char *journal_current_roster(Core *core)
+char *journal_current_volume(Core *core, const char *series)
 {
-    if (in_cluster())
-        return text_copy(TRAIL_ROSTER);
     const uint64_t span = MAX(MIN(journal_keep_ms(core) / 10, RETENTION_DAY_MS) / 1000, 1);
-    return text_format(TRAIL_ROSTER "-%" PRIu64, moment_now() / 1000 / span * span);
+    return text_format("%s-%" PRIu64, series, moment_now() / 1000 / span * span);
 }
 
 void journal_list_rosters(Core *core, const char *tenant, TextList *ids)

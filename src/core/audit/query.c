@@ -100,20 +100,35 @@ static int include_if_labelled(void *context, Reader record, Error *err)
     return id && is_sandbox_id(id) ? merge_include(query->records, id, err) : 0;
 }
 
-static int include_labelled(Query *query, Error *err)
+static int include_volumes(const Query *query, Merge *merge, const char *series,
+                           bool (*is_volume)(const char *id), Error *err)
 {
     AUTO(text_list_done) TextList shared = {0};
-    int r = query->shared.core ? evidence_list_rosters(query->shared.core, query->tenant, &shared, err)
-                               : include_all(query, query->roster, journal_is_roster, err);
+    int r = query->shared.core
+                ? evidence_list_volumes(query->shared.core, query->tenant, series, &shared, err)
+                : include_all(query, merge, is_volume, err);
     for (size_t i = 0; r == 0 && i < shared.count; i++)
-        r = merge_include(query->roster, shared.items[i], err);
+        r = merge_include(merge, shared.items[i], err);
+    return r;
+}
+
+static int include_labelled(Query *query, Error *err)
+{
+    const int r = include_volumes(query, query->roster, TRAIL_ROSTER, journal_is_roster, err);
     return r < 0 ? r : merge_run(query->roster, include_if_labelled, query, err);
+}
+
+static bool is_wanted(const Query *query, const char *id)
+{
+    if (query->terms->of_server && trail_is_host_volume(id))
+        return true;
+    return wants_all(query) ? is_sandbox_id(id) : merge_includes(query->records, id);
 }
 
 static int include_if_wanted(void *context, const char *id, SpoolMeasure measure)
 {
     Query *query = context;
-    if (wants_all(query) ? is_sandbox_id(id) : merge_includes(query->records, id))
+    if (is_wanted(query, id))
         merge_include_measured(query->records, id, measure);
     return 0;
 }
@@ -125,6 +140,8 @@ static int include_shipped(Query *query, Error *err)
                                 lists ? include_if_wanted : NULL, query, err);
     if (r == 0 && query->roster)
         r = include_labelled(query, err);
+    if (r == 0 && query->terms->of_server)
+        r = include_volumes(query, query->records, TRAIL_HOST, trail_is_host_volume, err);
     for (size_t i = 0; r == 0 && i < query->named.count; i++)
         r = merge_include(query->records, query->named.items[i], err);
     return r;
@@ -137,6 +154,8 @@ static int include_first(Query *query, Error *err)
     int r = wants_all(query) ? include_all(query, query->records, is_sandbox_id, err)
             : query->roster  ? include_labelled(query, err)
                              : 0;
+    if (r == 0 && query->terms->of_server)
+        r = include_volumes(query, query->records, TRAIL_HOST, trail_is_host_volume, err);
     for (size_t i = 0; r == 0 && i < query->named.count; i++)
         r = merge_include(query->records, query->named.items[i], err);
     return r;
@@ -166,7 +185,7 @@ static int include_grown(Query *query, Error *err)
     for (size_t i = 0; r == 0 && i < query->named.count; i++)
         r = merge_include(query->records, query->named.items[i], err);
     json_object_foreach (grown, id, value)
-        if (r == 0 && (wants_all(query) ? is_sandbox_id(id) : merge_includes(query->records, id)))
+        if (r == 0 && is_wanted(query, id))
             r = merge_include(query->records, id, err);
     return r;
 }

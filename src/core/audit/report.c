@@ -104,7 +104,7 @@ static int read_roster(Report *report, Error *err)
     AUTO(text_list_done) TextList volumes = {0};
     int r = 0;
     if (in_cluster())
-        r = evidence_list_rosters(report->core, report->caller->tenant, &volumes, err);
+        r = evidence_list_volumes(report->core, report->caller->tenant, TRAIL_ROSTER, &volumes, err);
     else
         journal_list_rosters(report->core, report->caller->tenant, &volumes);
     bool is_damaged = false;

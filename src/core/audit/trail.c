@@ -15,6 +15,11 @@
 
 #define POLICY_SUFFIX ".policy"
 
+bool trail_is_host_volume(const char *id)
+{
+    return text_after(id, TRAIL_HOST "-") != NULL;
+}
+
 char *trail_directory(const Core *core, const char *tenant)
 {
     return text_equal(tenant, TENANT_DEFAULT) ? text_format("%s/audit", core->home)
@@ -75,7 +80,7 @@ int trail_write(Core *core, const char *tenant, const char *id, AuditRecord reco
     int r = file < 0 ? error_system(err, "open %s", path) : loop_new(&loop, err);
     if (r < 0)
         return r;
-    Spool *spool = spool_new(loop, fd_take(&file), id, NULL, NULL);
+    Spool *spool = spool_new(loop, fd_take(&file), trail_is_host_volume(id) ? TRAIL_HOST : id, NULL, NULL);
     r = spool_write(spool, &record);
     spool_free(spool);
     loop_free(loop);

@@ -8,6 +8,12 @@
 #define TRAIL_HOST "host"
 
 /*
+ * Callers can change keys, secrets and quotas without end, so those of its records are in volumes, as a
+ * roster is. These expire, and none can fill the spool that the emergency stop's release must be written to.
+ */
+bool trail_is_host_volume(const char *id);
+
+/*
  * The same, in each tenant: every label that each sandbox has had, so that one is found without the rest. It
  * is how the id of each of that roster's volumes begins.
  */

@@ -59,8 +59,8 @@ typedef struct SharedSpools {
 
 MergeShelf evidence_shelf(SharedSpools *spools);
 
-/* Adds the volumes of a tenant's roster of labels. A home that was imported has brought its own. */
-int evidence_list_rosters(Core *core, const char *tenant, TextList *ids, Error *err);
+/* Adds the spool @series, which is TRAIL_ROSTER or TRAIL_HOST, and each of its volumes. */
+int evidence_list_volumes(Core *core, const char *tenant, const char *series, TextList *ids, Error *err);
 
 /*
  * Visits the spools that have a record from @since_ms on, and have changed since *@cursor, which begins as 0

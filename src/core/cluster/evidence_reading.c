@@ -107,14 +107,14 @@ static int take_id(void *ids, const SqlRow *row, UNUSED Error *err)
     return 0;
 }
 
-int evidence_list_rosters(Core *core, const char *tenant, TextList *ids, Error *err)
+int evidence_list_volumes(Core *core, const char *tenant, const char *series, TextList *ids, Error *err)
 {
-    text_list_add(ids, TRAIL_ROSTER);
+    text_list_add(ids, series);
     const int r = postgres_run(core->store,
                                &(Sql){"SELECT sandbox FROM audit_spools WHERE tenant = $1 AND length > 0"
-                                      " AND sandbox LIKE '" TRAIL_ROSTER "-%'",
-                                      SQL_VALUES(SQL_TEXT(tenant)), .flags = SQL_READS, .visit = take_id,
-                                      .context = ids},
+                                      " AND sandbox LIKE $2 || '-%'",
+                                      SQL_VALUES(SQL_TEXT(tenant), SQL_TEXT(series)), .flags = SQL_READS,
+                                      .visit = take_id, .context = ids},
                                err);
     return MIN(r, 0);
 }

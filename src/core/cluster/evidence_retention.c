@@ -63,7 +63,7 @@ static int prune_spool(void *context, const SqlRow *row, Error *err)
     return postgres_run_all(sweep->core->store, statements, COUNT_OF(statements), err);
 }
 
-/* Size takes nothing in its first day, and then the large before the old. */
+/* Size takes nothing in its first day, and then the large before the old. It spares the server's own. */
 static int prune_page(void *context, Error *err)
 {
     Sweep *sweep = context;
@@ -73,7 +73,8 @@ static int prune_page(void *context, Error *err)
                          .visit = prune_spool, .context = sweep};
     const Sql for_size = {
         "SELECT " SPOOL_COLUMNS " FROM audit_spools s WHERE tenant = $1 AND written <= $2 AND" PRUNABLE
-        " ORDER BY greatest(length, $3) DESC, written LIMIT " PAGE_TEXT " FOR UPDATE SKIP LOCKED",
+        " AND s.sandbox !~ '^host' ORDER BY greatest(length, $3) DESC, written LIMIT " PAGE_TEXT
+        " FOR UPDATE SKIP LOCKED",
         SQL_VALUES(SQL_TEXT(sweep->tenant), SQL_NUMBER(before(sweep, RETENTION_DAY_MS)),
                    SQL_NUMBER(sweep->retention.size / 100)),
         .visit = prune_spool, .context = sweep};
@@ -143,7 +144,7 @@ static int tidy(Sweep *sweep, Error *err)
                  " AND c.first > c.seq AND NOT EXISTS (SELECT FROM sandboxes WHERE id = s.sandbox)"
                  " AND NOT EXISTS (SELECT FROM nodes WHERE c.process = name || '/' || incarnation)"},
         {"DELETE FROM audit_policies p USING (SELECT tenant, min(began) FILTER (WHERE length > 0"
-         " AND sandbox !~ '^(host$|labels)') AS began FROM audit_spools GROUP BY tenant) s"
+         " AND sandbox !~ '^(host|labels)') AS began FROM audit_spools GROUP BY tenant) s"
          " WHERE p.tenant = s.tenant AND p.used < coalesce(s.began, $1) - $2",
          SQL_VALUES(SQL_NUMBER(sweep->now_ms), SQL_NUMBER(POLICY_SLACK_MS))},
     };

@@ -192,7 +192,7 @@ static int enrol(const Sandbox *sandbox, const json_t *labels, Error *err)
     const int r = evidence_begin_stay(sandbox, line, err);
     if (r < 0)
         return r;
-    AUTO_FREE char *roster = journal_current_roster(sandbox->core);
+    AUTO_FREE char *roster = journal_current_volume(sandbox->core, TRAIL_ROSTER);
     return trail_write(sandbox->core, sandbox->tenant, roster,
                        (AuditRecord){.event = AUDIT_LIFECYCLE, .action = "label"}, details, err);
 }
@@ -240,7 +240,8 @@ int history_note_labels(const Sandbox *sandbox, const json_t *labels, const char
 
 void history_note_setting(Core *core, const Caller *caller, const char *action, json_t *details)
 {
-    trail_note(core, TENANT_DEFAULT, TRAIL_HOST,
+    AUTO_FREE char *volume = journal_current_volume(core, TRAIL_HOST);
+    trail_note(core, TENANT_DEFAULT, volume,
                (AuditRecord){.event = AUDIT_POLICY, .action = action, .by = caller->by}, details);
     json_decref(details);
 }
