@@ -1,4 +1,4 @@
-"""A VM's list of changes passes over what its layer still shows. See also the unit test test_upper.c."""
+"""The changes in a workspace that came in a layer. See also tests/unit/workspace/test_upper.c."""
 
 import pytest
 from harness import VM, Cordon
@@ -51,3 +51,21 @@ def test_only_what_can_have_changed_is_looked_at(
     assert look() == ({"many/9"}, False)
     pair.sync().check()
     assert pair.host("git status -s; cat many/9") == " M many/9\nagain\n"
+
+
+@pytest.mark.parametrize("driver", ["container"])
+def test_files_that_are_sent_beside_a_layer_show_any_change(fresh_cordon: Cordon, driver: str) -> None:
+    """They get their stamps as they arrive, and are not read again while those hold."""
+    pair = Pair(fresh_cordon.with_env(**ALWAYS))
+    pair.host(
+        """mkdir -p many left right; for n in $(seq 40); do echo same >many/$n; done
+        touch left/kept right/kept; git add .; git commit -qm second
+        echo raw >draft; mkdir left/new right/new; echo 1 >left/new/twin; echo 2 >right/new/twin
+        touch -r a */new/twin"""
+    )
+    assert "caching" in pair.create()
+    [upper] = fresh_cordon.home.glob(f"sandboxes/{pair.id}/*/upper/workspace")
+    assert {"draft", "twin"} <= {path.name for path in upper.rglob("*")}
+    pair.guest("cp -p draft /tmp; echo new >draft; touch -r /tmp/draft draft")
+    pair.guest("mv left/new other; mv right/new left; mv other right/new")
+    assert set(pair.changes()) == {"draft", "left/new/twin", "right/new/twin"}
