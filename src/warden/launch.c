@@ -77,8 +77,9 @@ int launch_decode(Reader reader, Launch *ret, Error *err)
     read_shape(&reader, &launch.machine.asked);
     launch.own_port = reader_u16(&reader);
     launch.dashboard_port = reader_u16(&reader);
-    launch.proxies.resolves = reader_u8(&reader);
-    if (reader_finish(&reader) < 0)
+    const uint8_t resolves = reader_u8(&reader);
+    launch.proxies.resolves = resolves;
+    if (reader_finish(&reader) < 0 || resolves > 1)
         return error_set(err, -EBADMSG, "cordond's instructions are malformed");
     *ret = launch;
     return 0;

@@ -27,7 +27,7 @@ def install(directory, names=PROGRAMS, change=None):
     for name in names:
         content = (BUILD / name).read_bytes()
         (directory / name).unlink(missing_ok=True)
-        (directory / name).write_bytes(re.sub(*change, content) if change else content)
+        (directory / name).write_bytes(re.sub(change[0], change[1], content) if change else content)
         (directory / name).chmod(0o755)
 
 
