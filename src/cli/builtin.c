@@ -12,23 +12,32 @@
 /* Long enough to read through a large workspace in an emulated VM. */
 #define SILENCE_MS ((uint64_t)10 * 60 * 1000)
 
+/* Only input that is taken and stdout are signs of life. The gateway sends pulses whatever the guest does. */
+typedef struct Vigil {
+    uint64_t began_ms, heard_ms;
+    uint64_t taken;
+} Vigil;
+
 /* The gateway writes whole records, so only the first byte of one can be long in coming. */
-static int await_record(const CommandStream *stream, const Feeder *feeder, PipeLimits limits, uint64_t began,
+static int await_record(const CommandStream *stream, const Feeder *feeder, PipeLimits limits, Vigil *vigil,
                         Error *err)
 {
     const uint64_t silence = limits.silence_ms ?: SILENCE_MS;
-    for (uint64_t taken = UINT64_MAX;;) {
-        const uint64_t spent = clock_now_ms() - began;
-        const uint64_t left = limits.total_ms ? limits.total_ms - MIN(spent, limits.total_ms) : UINT64_MAX;
-        if (left == 0)
+    const uint64_t end = limits.total_ms ? vigil->began_ms + limits.total_ms : UINT64_MAX;
+    for (;;) {
+        const uint64_t now = clock_now_ms();
+        if (vigil->taken != feeder->taken) {
+            vigil->taken = feeder->taken;
+            vigil->heard_ms = now;
+        }
+        if (now >= end)
             return error_set(err, -ETIMEDOUT, "the sandbox has not finished in %s",
                              duration_text(limits.total_ms).text);
-        if (taken == feeder->taken)
+        if (now >= vigil->heard_ms + silence)
             return error_set(err, -ETIMEDOUT, "the sandbox has neither taken nor sent anything for %s",
                              duration_text(silence).text);
-        taken = feeder->taken;
-        if (buffer_length(&stream->received) > 0 ||
-            fd_wait(stream->socket, POLLIN, (int)MIN(silence, left)) != -ETIMEDOUT)
+        const uint64_t left = MIN(end, vigil->heard_ms + silence) - now;
+        if (buffer_length(&stream->received) > 0 || fd_wait(stream->socket, POLLIN, (int)left) != -ETIMEDOUT)
             return 0;
     }
 }
@@ -36,10 +45,10 @@ static int await_record(const CommandStream *stream, const Feeder *feeder, PipeL
 static int receive(CommandStream *stream, const Feeder *feeder, int output, PipeLimits limits, Buffer *said,
                    Error *err)
 {
-    const uint64_t began = clock_now_ms();
+    Vigil vigil = {.began_ms = clock_now_ms(), .heard_ms = clock_now_ms()};
     uint64_t total = 0;
     for (Record record;; buffer_consume(&stream->received, record.size)) {
-        int r = await_record(stream, feeder, limits, began, err);
+        int r = await_record(stream, feeder, limits, &vigil, err);
         if (r < 0)
             return r;
         r = record_receive(stream->socket, &stream->received, &record);
@@ -57,6 +66,8 @@ static int receive(CommandStream *stream, const Feeder *feeder, int output, Pipe
         if (record.type == RECORD_STDOUT && output >= 0 &&
             (r = fd_write_all(output, payload.next, payload.left)) < 0)
             return error_errno(err, r, "pass on what the sandbox sent");
+        if (record.type == RECORD_STDOUT && payload.left > 0)
+            vigil.heard_ms = clock_now_ms();
     }
 }
 
