@@ -11,12 +11,16 @@
 #include "base/places.h"
 #include "base/process.h"
 #include "base/unix_socket.h"
+#include "jail/resources.h"
 #include "policy/address.h"
 
 #define REPLY_LIMIT (32 * KIB)
 #define REPLY_WAIT_MS (3 * 60 * 1000)
 #define LOGIN_FIELD_LIMIT (16 * KIB)
 #define LOGINS_LIMIT MIB
+/* skopeo reads a registry's refusal whole, however long it is, and out of gzip too. */
+#define SKOPEO_MEMORY_LIMIT GIB
+#define SKOPEO_SECONDS 1800
 #define NOWHERE "/nonexistent"
 /* Nothing can listen there. skopeo passes a proxy by only for localhost and literal loopback addresses. */
 #define DEAD_END "127.0.0.1:0"
@@ -109,6 +113,8 @@ static void describe_command(const RegistryRequest *request, Checks checks, Text
 {
     text_list_add(words, "--authfile=/proc/self/fd/3");
     text_list_add_all(environment, TEXTS("DOCKER_CONFIG=" NOWHERE, "XDG_CONFIG_HOME=" NOWHERE));
+    /* Or it may start a thread for each processor, whose stacks would use its memory up. */
+    text_list_add(environment, "GOMAXPROCS=2");
     if (checks != CHECKS_FULL)
         text_list_add(words, "--tls-verify=false");
     if (checks == CHECKS_NONE_WITHIN_LOOPBACK) {
@@ -124,6 +130,11 @@ static void describe_command(const RegistryRequest *request, Checks checks, Text
         text_list_add(environment, "HOME=" NOWHERE);
     }
     pass_on(environment, "SSL_CERT_FILE", "SSL_CERT_FILE");
+}
+
+static int limit_skopeo(UNUSED void *context, Error *err)
+{
+    return resources_limit(SKOPEO_MEMORY_LIMIT, SKOPEO_SECONDS, err);
 }
 
 /* Starts skopeo with @verb, which ends with NULL, and with @standard as its stdin and stdout. */
@@ -150,6 +161,7 @@ static int launch(const Registry *registry, const RegistryRequest *request, cons
         .fds = (const int[]){standard[0], standard[1], registry->complaints, logins},
         .fd_count = 4,
         .directory = "/",
+        .prepare = limit_skopeo,
     };
     return process_start(&spec, ret, err) < 0 ? -EIO : 0;
 }
@@ -204,6 +216,9 @@ static int explain_end(const Registry *registry, Error *err)
     char text[512] = "";
     char escaped[sizeof text];
     ssize_t got = pread(registry->complaints, text, sizeof text - 1, 0);
+    if (strstr(text, "out of memory") || strstr(text, "cannot allocate memory"))
+        return error_set(err, -EIO, "the registry's answer took skopeo past its limit of %s of memory",
+                         size_text(SKOPEO_MEMORY_LIMIT).text);
     text_escape(escaped, sizeof escaped, text, got > 0 ? strcspn(text, "\n") : 0);
     return error_set(err, -EIO, "skopeo, which must be 1.9 or later, has ended: %s", escaped);
 }

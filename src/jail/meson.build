@@ -22,7 +22,7 @@ jail_guest_sources = files(
   'socket_table.c',
   'volume.c',
 )
-jail_sources = files('cgroup.c', 'delegation.c', 'idmap.c', 'jail.c') + jail_guest_sources
+jail_sources = files('cgroup.c', 'delegation.c', 'idmap.c', 'jail.c', 'resources.c') + jail_guest_sources
 jail = declare_dependency(
   link_with: static_library('jail', jail_sources, seccomp_programs, dependencies: base),
   dependencies: base,

@@ -3,12 +3,12 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/process.h"
 #include "jail/landlock.h"
+#include "jail/resources.h"
 #include "jail/seccomp.h"
 #include "workspace/fetch.h"
 #include "workspace/git_checkout.h"
@@ -101,26 +101,10 @@ uint64_t git_unpacker_room(const GitUnpacker *unpacker)
     return MIN(room, GIT_PACK_MAX_BYTES);
 }
 
-static int lower_limit(__rlimit_resource_t resource, rlim_t most)
-{
-    struct rlimit limit;
-    if (getrlimit(resource, &limit) < 0)
-        return last_error();
-    limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_cur, most);
-    return setrlimit(resource, &limit) < 0 ? last_error() : 0;
-}
-
-/* Under the sanitizers, a child of ours is past any limit of memory until it has become another program. */
 static int confine_git(void *context, Error *err)
 {
-    int r = lower_limit(RLIMIT_CORE, 0);
-    if (r == 0)
-        r = lower_limit(RLIMIT_CPU, (rlim_t)GIT_MAX_MINUTES * 60);
-#ifndef CORDON_SANITIZED
-    if (r == 0)
-        r = lower_limit(RLIMIT_DATA, GIT_MAX_MEMORY);
-#endif
-    return r < 0 ? error_errno(err, r, "set a resource limit") : confine(context, err);
+    const int r = resources_limit(GIT_MAX_MEMORY, (uint64_t)GIT_MAX_MINUTES * 60, err);
+    return r < 0 ? r : confine(context, err);
 }
 
 static int start_git(GitUnpacker *unpacker, const char *const *arguments, int input, int output, pid_t *ret,
