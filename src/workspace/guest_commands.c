@@ -20,7 +20,6 @@
 
 #define RECORD_NAME "workspace"
 #define RECORD_FORMAT "cordon workspace record 2"
-#define RECORD_FORMAT_WITHOUT_STAMPS "cordon workspace record 1"
 
 typedef struct Guest {
     const GuestSetting *setting;
@@ -49,13 +48,11 @@ static void encode_directory_stamps(const Manifest *known, Buffer *out)
 
 static int decode_record(Reader reader, Guest *guest)
 {
-    const char *format = reader_string(&reader);
-    const bool has_stamps = text_equal(format, RECORD_FORMAT);
     Manifest *known = &guest->known;
-    if (!(has_stamps || text_equal(format, RECORD_FORMAT_WITHOUT_STAMPS)) ||
-        scope_decode(&reader, &guest->scope) < 0 || manifest_decode(&reader, known, NULL) < 0)
+    if (!text_equal(reader_string(&reader), RECORD_FORMAT) || scope_decode(&reader, &guest->scope) < 0 ||
+        manifest_decode(&reader, known, NULL) < 0)
         return -EBADMSG;
-    for (size_t i = 0; has_stamps && i < known->count; i++)
+    for (size_t i = 0; i < known->count; i++)
         if (known->entries[i].kind == ENTRY_DIRECTORY && reader_u8(&reader))
             known->entries[i].changed_ns = STAMP_BEFORE;
     return reader_finish(&reader);

@@ -249,21 +249,6 @@ static void test_an_overlay_with_other_attributes_is_not_trusted(UNUSED void **s
     assert_true(opens(true, "b"));
 }
 
-static void test_the_first_format_of_record_is_read(UNUSED void **state)
-{
-    start("redirect_dir=on");
-    AUTO(buffer_done) Buffer record = buffer_with_limit(MIB);
-    buffer_add_string(&record, "cordon workspace record 1");
-    scope_encode(&(Scope){0}, &record);
-    manifest_encode(&machine.layer, &record);
-    assert_int_equal(
-        file_write(AT_FDCWD, "/guided/workspace", buffer_data(&record), buffer_length(&record), 0600, NULL),
-        0);
-    write_file("c/c/f");
-    assert_listed("c/c/f");
-    assert_true(opens(true, "b"));
-}
-
 /* @last has the letters that its last name may be. */
 static void draw_path(char ret[static 32], const char *last)
 {
@@ -387,7 +372,6 @@ int main(void)
         cmocka_unit_test_teardown(test_another_workspace_is_seen, shut_down),
         cmocka_unit_test_teardown(test_another_root_is_seen, shut_down),
         cmocka_unit_test_teardown(test_an_overlay_with_other_attributes_is_not_trusted, shut_down),
-        cmocka_unit_test_teardown(test_the_first_format_of_record_is_read, shut_down),
         cmocka_unit_test_teardown(test_random_changes_are_all_found, shut_down),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
