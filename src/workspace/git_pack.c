@@ -3,9 +3,11 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "base/library.h"
 #include "base/memory.h"
 
 #define SIGNATURE 0x5041434bU /* "PACK" */
+#define ZLIB_LIBRARY "libz.so.1"
 #define DISK_BLOCK (4 * KIB)
 #define MORE 0x80
 #define NUMBER_MAX_LENGTH 9
@@ -20,9 +22,32 @@ typedef struct Gauge {
     uint8_t start[2 * NUMBER_MAX_LENGTH]; /* of the last object's data; a delta's has two sizes */
 } Gauge;
 
+/* Loaded on demand: one more shared library would slow the start of every command. */
+static struct {
+    __typeof__(inflateInit_) *inflateInit_;
+    __typeof__(inflateReset) *inflateReset;
+    __typeof__(inflate) *inflate;
+    __typeof__(inflateEnd) *inflateEnd;
+} zlib;
+
+int git_pack_load(Error *err)
+{
+    static bool loaded;
+    if (loaded)
+        return 0;
+    loaded = true;
+#define FIND(name) (zlib.name = library_find(ZLIB_LIBRARY, #name, &loaded))
+    FIND(inflateInit_);
+    FIND(inflateReset);
+    FIND(inflate);
+    FIND(inflateEnd);
+#undef FIND
+    return loaded ? 0 : error_set(err, -ELIBACC, "cannot load %s: install zlib", ZLIB_LIBRARY);
+}
+
 static void gauge_done(Gauge *gauge)
 {
-    (void)inflateEnd(&gauge->stream);
+    (void)zlib.inflateEnd(&gauge->stream);
 }
 
 static int refuse_malformed(Error *err)
@@ -64,7 +89,7 @@ static bool skip_data(Gauge *gauge, uint64_t size)
 {
     uint8_t discarded[32 * KIB];
     z_stream *stream = &gauge->stream;
-    int status = inflateReset(stream);
+    int status = zlib.inflateReset(stream);
     while (status == Z_OK && stream->total_out <= size) {
         const bool is_start = stream->total_out < sizeof gauge->start;
         const uInt offered = (uInt)MIN(gauge->pack.left, GIB);
@@ -72,7 +97,7 @@ static bool skip_data(Gauge *gauge, uint64_t size)
         stream->avail_in = offered;
         stream->next_out = is_start ? gauge->start + stream->total_out : discarded;
         stream->avail_out = (uInt)(is_start ? sizeof gauge->start - stream->total_out : sizeof discarded);
-        status = inflate(stream, Z_NO_FLUSH);
+        status = zlib.inflate(stream, Z_NO_FLUSH);
         reader_bytes(&gauge->pack, offered - stream->avail_in);
     }
     stream->next_out = NULL;
@@ -124,14 +149,15 @@ int git_pack_check(Reader pack, size_t id_size, uint64_t room, Error *err)
         return error_set(err, -EFBIG, "the sandbox's work has %u new objects, and the limit is %d", count,
                          GIT_PACK_MAX_OBJECTS);
 
+    int r = git_pack_load(err);
+    if (r < 0)
+        return r;
     AUTO(gauge_done) Gauge gauge = {.pack = pack, .id_size = id_size, .room = MIN(room, GIT_PACK_MAX_BYTES)};
-    if (inflateInit(&gauge.stream) != Z_OK)
+    if (zlib.inflateInit_(&gauge.stream, ZLIB_VERSION, sizeof gauge.stream) != Z_OK)
         memory_exhausted();
-    for (uint32_t i = 0; i < count; i++) {
-        const int r = check_object(&gauge, err);
-        if (r < 0)
+    for (uint32_t i = 0; i < count; i++)
+        if ((r = check_object(&gauge, err)) < 0)
             return r;
-    }
     /* Only the checksum is left. */
     return gauge.pack.left == id_size ? 0 : refuse_malformed(err);
 }

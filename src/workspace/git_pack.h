@@ -9,6 +9,9 @@
 #define GIT_PACK_MAX_OBJECT_SIZE (512 * MIB) /* also of a delta, its base and its result */
 #define GIT_PACK_MAX_BYTES (16 * GIB)
 
+/* Loads what git_pack_check() needs, for a caller that will not be able to by then. Not for threads. */
+int git_pack_load(Error *err);
+
 /*
  * Fails with -EFBIG past a limit, or if the objects take more than @room; and with -EBADMSG if they cannot be
  * told apart. Each takes whole blocks of 4 KiB, and a delta the most of itself, its base and its result.

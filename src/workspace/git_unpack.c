@@ -130,7 +130,9 @@ static int measure_confined(const GitUnpacker *unpacker, Error *err)
     const void *bytes = size ? mmap(NULL, (size_t)size, PROT_READ, MAP_SHARED, unpacker->pack, 0) : "";
     if (bytes == MAP_FAILED || close_range(STDERR_FILENO, ~0U, 0) < 0 || close_range(0, 0, 0) < 0)
         return error_system(err, "read the sandbox's pack");
-    const int r = seccomp_confine(SECCOMP_WAITING, err);
+    int r = git_pack_load(err);
+    if (r == 0)
+        r = seccomp_confine(SECCOMP_WAITING, err);
     const size_t id_size = unpacker->is_sha256 ? GIT_SHA256_SIZE : GIT_SHA1_SIZE;
     return r < 0 ? r : git_pack_check(reader_of(bytes, (size_t)size), id_size, room, err);
 }

@@ -61,8 +61,8 @@ workspace_sources = files(
   'stage.c',
   'watch_report.c',
 )
-# One more shared library would slow the start of every command.
-workspace_needs = [workspace_guest, jail, threads, dependency('zlib', static: true)]
+zlib_headers = dependency('zlib').partial_dependency(compile_args: true, includes: true)
+workspace_needs = [workspace_guest, jail, threads, zlib_headers]
 workspace = declare_dependency(
   link_with: static_library('workspace', workspace_sources, dependencies: workspace_needs),
   dependencies: workspace_needs,

@@ -2,7 +2,7 @@ foreach name : ['copy_in', 'git_bounds', 'hazards', 'names', 'sync', 'upper', 'w
   unit_tests += {
     'workspace-' + name.replace('_', '-'): {
       'sources': files('test_@0@.c'.format(name), 'rig.c'),
-      'dependencies': [workspace],
+      'dependencies': [workspace, dependency('zlib')],
     },
   }
 endforeach
