@@ -225,7 +225,7 @@ static void test_an_overflow_is_everything(void **state)
     assert_int_equal(file_read(AT_FDCWD, "/proc/sys/fs/inotify/max_queued_events", KIB, &limit, NULL), 0);
     const unsigned long events = strtoul(buffer_text(&limit), NULL, 10);
     if (events > 100000 || watcher.is_partial) {
-        print_message("skipped: inotify's queue is too long to fill, or it has no instance to spare\n");
+        print_message("# skipped: inotify's queue is too long to fill, or it has no instance to spare\n");
         skip();
     }
     shell("host", "touch a b");

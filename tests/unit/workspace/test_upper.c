@@ -135,7 +135,7 @@ static void call(bool is_guided, const char *command, const Buffer *first, const
 static void start(const char *options)
 {
     if (machine.outside < 0) {
-        print_message("skipped: an overlay that renames directories needs root\n");
+        print_message("# skipped: an overlay that renames directories needs root\n");
         skip();
     }
     assert_int_equal(tree_remove(AT_FDCWD, SCRATCH "/disk", NULL), 0);
