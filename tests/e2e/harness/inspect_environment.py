@@ -20,4 +20,4 @@ def fetch_inspect() -> None:
         # Compiles what is used, which is a small part.
         _run(out / "bin/python", "-E", "-m", "inspect_ai", "--version")
 
-    _ensure(PYTHON.parent.parent, (requirements.read_text(), sys.version), fetch)
+    _ensure(PYTHON.parent.parent, (requirements.read_text(), sys.version_info[:2]), fetch)

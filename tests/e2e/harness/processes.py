@@ -1,5 +1,6 @@
 """Running, finding and ending processes, always with a time limit."""
 
+import errno
 import os
 import select
 import shlex
@@ -137,14 +138,17 @@ class Process:
 
     def end(self, number: int = signal.SIGKILL, timeout: float = 60.0) -> bool:
         """Sends the signal, and returns whether the process was gone in time."""
-        with suppress(ProcessLookupError):
+        try:
             handle = os.pidfd_open(self.pid)
-            try:
-                if self.alive:
-                    signal.pidfd_send_signal(handle, number)
-                    return bool(select.select([handle], [], [], timeout)[0])
-            finally:
-                os.close(handle)
+        except OSError as error:
+            # Some kernels say EINVAL of a process that is being reaped.
+            if error.errno in (errno.ESRCH, errno.EINVAL):
+                return True
+            raise
+        with open(handle, "rb", buffering=0), suppress(ProcessLookupError):
+            if self.alive:
+                signal.pidfd_send_signal(handle, number)
+                return bool(select.select([handle], [], [], timeout)[0])
         return True
 
     def _stands_still(self) -> bool:
