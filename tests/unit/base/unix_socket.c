@@ -23,7 +23,7 @@ static void an_urgent_byte_does_not_lift_the_deadline(UNUSED void **state)
     AUTO_CLOSE int theirs = -1;
     assert_int_equal(unix_pair(SOCK_STREAM, &ours, &theirs, NULL), 0);
     if (send(theirs, "!", 1, MSG_OOB) < 0) {
-        print_message("this kernel's Unix sockets have no urgent data\n");
+        print_message("# skipped: this kernel's Unix sockets have no urgent data\n");
         skip();
     }
     char byte = 0;
