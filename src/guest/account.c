@@ -106,12 +106,21 @@ int account_find(const char *user, Account *ret, Error *err)
     return r;
 }
 
+int account_refuse(const Account *account, Error *err)
+{
+    if (errno == EINVAL)
+        return error_set(err, -EINVAL,
+                         "cannot run as %s: this container lacks the ids %u:%u (see cordon doctor)",
+                         account->name, account->uid, account->gid);
+    return error_system(err, "become the user %s", account->name);
+}
+
 int account_become(const Account *account, Error *err)
 {
     /* Where there is only root, groups cannot be set, and need not be. */
     if ((setgroups(account->group_count, account->groups) < 0 && account->uid != 0) ||
         setgid(account->gid) < 0 || setuid(account->uid) < 0)
-        return error_system(err, "become the user %s", account->name);
+        return account_refuse(account, err);
     return 0;
 }
 

@@ -18,6 +18,8 @@ typedef struct Account {
 /* @user is NAME or UID, and optionally :GROUP or :GID. A number need not be listed. */
 int account_find(const char *user, Account *ret, Error *err);
 int account_become(const Account *account, Error *err);
+/* Says why its ids were refused, from errno. */
+int account_refuse(const Account *account, Error *err);
 /* For root: keeps its access to files and no other power, while what it creates is the account's. */
 int account_create_as(const Account *account, Error *err);
 

@@ -53,7 +53,7 @@ static int take_descriptors(const CommandRequest *request, const Account *accoun
     /* So that the command can open /dev/stdout and its kin. */
     for (int fd = 0; fd < 3; fd++)
         if (fchown(fd, account->uid, (gid_t)-1) < 0)
-            return error_system(err, "become the user %s", account->name);
+            return account_refuse(account, err);
     if (!(request->flags & COMMAND_NO_INPUT))
         return 0;
     AUTO_CLOSE int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);

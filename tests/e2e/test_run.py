@@ -342,6 +342,11 @@ def test_an_ordinary_user_runs_sandboxes(user_cordon, driver, subordinate_ids, w
     assert result.out.split()[0] == ("root" if single else "user")
     assert ("single user" in result.err) == single
     assert web.seen() == ["allowed.example.org GET /"]
+    if single:
+        id_ = user_cordon("create").check().out.strip()
+        refused = user_cordon("exec", "--user", "user", id_, "--", "true").check(125)
+        assert "cannot run as user: this container lacks the ids 1000:1000" in refused.err
+        user_cordon("rm", id_).check()
     wait_until(lambda: not user_cordon.sandboxes(), "the sandbox to be deleted")
 
 
