@@ -230,7 +230,7 @@ def answer_of_worker(worker, certificate):
     with closing(context.wrap_socket(dial(worker, PEER_PORT))) as session:
         assert session.version() == "TLSv1.3"
         with suppress(ssl.SSLError, ConnectionError):
-            for kind, payload in ((1, b'{"version":1}'), (2, b"{}")):
+            for kind, payload in ((1, b'{"version":"cordon-peer-1"}'), (2, b"{}")):
                 session.sendall(bytes([kind]) + len(payload).to_bytes(4) + payload)
             return session.recv(5)
     return b""
