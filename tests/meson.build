@@ -23,7 +23,8 @@ foreach name, parts : unit_tests
     include_directories: 'unit',
   )
   # The timeout only ends a hang. A test that syncs waits for whatever else is writing to that disk.
-  test(name, program, protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 900)
+  # Meson is not told that it is TAP, since it takes cmocka's way of skipping for a failure.
+  test(name, program, env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, timeout: 900)
 endforeach
 
 if get_option('fuzz')

@@ -32,7 +32,7 @@ NETWORK = pytest.StashKey[Network]()
 
 MARKERS = (
     "sanitized: run again against the sanitizer build (-m sanitized), in the container driver only",
-    "needs_root: skipped for an ordinary user",
+    "needs_root: skipped for an ordinary user; needs_root.txt names more",
     "needs_cgroups: skipped for an ordinary user, except in the lab",
     "needs_lab: skipped outside the lab",
     "slow: runs only with -m slow; slow.txt names more",
@@ -81,7 +81,7 @@ def _driver_of(item: pytest.Item) -> object:
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    for marker in LISTED_MARKERS:
+    for marker in (*LISTED_MARKERS, "needs_root"):
         _mark_listed_cases(items, marker)
 
     def leave_out(unwanted: Callable[[pytest.Item], object]) -> None:
@@ -98,7 +98,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 @pytest.hookimpl(tryfirst=True)  # before any fixture
 def pytest_runtest_setup(item: pytest.Item) -> None:
     if item.get_closest_marker("needs_root") and os.geteuid() != 0:
-        pytest.skip("needs root")
+        pytest.skip("needs root; for a case that needs_root.txt names, it says why")
     if item.get_closest_marker("needs_cgroups") and os.geteuid() != 0 and not IN_LAB:
         pytest.skip("needs root, or the lab's delegated cgroups")
     if item.get_closest_marker("needs_lab") and not IN_LAB:

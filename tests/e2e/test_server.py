@@ -4,7 +4,6 @@ import fcntl
 import http.client
 import json
 import os
-import re
 import select
 import socket
 from contextlib import suppress
@@ -15,6 +14,8 @@ from harness import execute, wait_until
 from harness.api import Api
 
 pytestmark = pytest.mark.sanitized
+
+SYS_FLOCK = 73
 
 
 def ask(cordon, request):
@@ -47,7 +48,8 @@ def test_it_takes_nothing_from_the_client_that_started_it(fresh_cordon):
 
 def test_no_second_one_is_started_when_the_client_that_starts_it_is_killed(fresh_cordon):
     def waits_for_a_lock(pid):
-        return re.search(rf"-> FLOCK +ADVISORY +WRITE +{pid} ", Path("/proc/locks").read_text())
+        """In a pid namespace, /proc/locks leaves out a lock whose taker has died, with its waiters."""
+        return Path(f"/proc/{pid}/syscall").read_text().startswith(f"{SYS_FLOCK} ")
 
     fresh_cordon.home.mkdir(0o700)
     with open(fresh_cordon.home / "cordond.pid", "w") as claim:
