@@ -151,6 +151,7 @@ HttpFieldKind http_field_kind(const char *name, size_t length)
         KNOWN("x-http-method-override", METHOD_OVERRIDE),
         KNOWN("x-http-method", METHOD_OVERRIDE),
         KNOWN("x-method-override", METHOD_OVERRIDE),
+        KNOWN("close", DROPPED), /* our own "Connection: close" would name it */
         KNOWN("keep-alive", DROPPED),
         KNOWN("proxy-connection", DROPPED),
         KNOWN("proxy-authorization", DROPPED),

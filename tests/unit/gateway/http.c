@@ -54,6 +54,7 @@ static void messages_are_rewritten(UNUSED void **state)
          CHUNKED "a\r\n0\r\nSum: 1\r\n\r\n"},
         {POST "Connection: x, content-length, host\r\nX: 1\r\nContent-Length: 1\r\nKeep-Alive: 1\r\n\r\nz",
          POST "Content-Length: 1\r\n\r\nz0\r\n\r\n"},
+        {POST "Close: 1\r\n\r\n", POST "\r\n0\r\n\r\n"},
         {POST "Transfer_Encoding: chunked\r\nx_original_url: /b\r\nX-Forwarded-Host: b\r\n\r\n",
          POST "\r\n0\r\n\r\n"},
         {POST "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: A\r\n\r\n" POST "\r\n",
