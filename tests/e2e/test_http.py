@@ -369,11 +369,12 @@ UNFINISHED = {
 @container_only
 @pytest.mark.parametrize("flood", FLOODS)
 def test_a_flood_stays_within_the_budget_and_old_connections_are_served(fresh_cordon, web, flood):
-    (web.files / "unread").write_bytes(bytes(MIB))
+    # In all, four times the budget. Much more would use up the memory that the whole machine has for TCP.
+    (web.files / "unread").write_bytes(bytes(MIB // 4))
     script = f"""
 old, held = secure(WEB), []
-get(old)
-for _ in range(2100):
+for turn in range(2100):
+    assert turn % 300 or get(old) == 200
     try:
         held.append({FLOODS[flood]})
         held[-1].setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
