@@ -173,7 +173,7 @@ def test_a_closed_port_and_a_sandbox_that_is_away(e2b):
 def test_a_request_waits_for_a_server_that_is_about_to_listen(e2b):
     sandbox = Sandbox.create()
     sandbox.files.write("echo.py", f"print('loaded', flush=True); input()\n{ECHO}")
-    server = sandbox.commands.run("python3 echo.py", background=True, stdin=True, timeout=0)
+    server = sandbox.commands.run("python3 echo.py 8000", background=True, stdin=True, timeout=0)
     next(iter(server))
     with ThreadPoolExecutor() as pool:
         answer = pool.submit(visit, e2b, sandbox, "/early", **{TRAFFIC: sandbox.traffic_access_token})

@@ -343,6 +343,7 @@ def confine(route, case, tenant):
     fixed |= {"discard": False} if route.name == "releaseSandbox" else {}
     fixed |= {"timeout_ms": 500} if route.name == "runCommand" else {}
     fixed |= {"stop": False} if route.name == "reportFinding" else {}
+    case.body.pop("wait", None)  # a create that finds no room would wait for it
     case.body |= fixed
 
 
