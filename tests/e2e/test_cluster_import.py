@@ -31,6 +31,8 @@ def lists(call):
     found = {name: call("GET", f"/v1/{name}").check().json[name] for name in LISTS}
     for secret in found["secrets"]:
         del secret["in_use"]
+    for hook in found["webhooks"]:
+        hook.pop("last_attempt", None)
     return found
 
 
