@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/loop.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -226,6 +227,27 @@ int process_run(const ProcessSpec *spec, Buffer *output, Error *err)
     if (output && buffer_status(output) < 0)
         return error_set(err, -EFBIG, "%s printed more than the limit of %zu bytes", name, output->limit);
     return 0;
+}
+
+int process_read_until_exit(pid_t pid, int pipe, uint64_t timeout_ms, Buffer *output)
+{
+    AUTO_CLOSE int process = process_open(pid);
+    int r = process < 0 ? process : fd_set_nonblocking(pipe);
+    const uint64_t deadline = clock_now_ms() + timeout_ms;
+    struct pollfd events[] = {{.fd = process, .events = POLLIN}, {.fd = pipe, .events = POLLIN}};
+    while (r >= 0 && !events[0].revents) {
+        const uint64_t now = clock_now_ms();
+        if (now >= deadline)
+            return -ETIMEDOUT;
+        if (poll(events, COUNT_OF(events), (int)(deadline - now)) < 0 && errno != EINTR)
+            return last_error();
+        r = buffer_read_all(output, pipe);
+        if (r == 0)
+            events[1].fd = -1;
+        if (r == -EAGAIN)
+            r = 0;
+    }
+    return r;
 }
 
 int process_open(pid_t pid)

@@ -34,6 +34,12 @@ int process_wait(pid_t pid);
  */
 int process_run(const ProcessSpec *spec, Buffer *output, Error *err);
 
+/*
+ * Reads @pipe into @output until @pid has ended, and not until the pipe has: a child that it left running may
+ * hold that open. Fails with -ETIMEDOUT, or -EFBIG past the buffer's limit. It neither kills nor reaps.
+ */
+int process_read_until_exit(pid_t pid, int pipe, uint64_t timeout_ms, Buffer *output);
+
 /* Looks on PATH and then in the system's directories, sbin included. Returns NULL if it is nowhere. */
 char *process_find(const char *name);
 

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/stat.h>
 
@@ -12,6 +11,7 @@
 #include "base/thread.h"
 
 #define DIGITS_LIMIT 5
+#define OUTPUT_LIMIT 65536
 #define PATIENCE_S 20
 #define SAID_LIMIT 600
 
@@ -44,49 +44,46 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
            a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
 }
 
-/* Never waits for the pipe's end, which a child of the program may hold open. */
-static void read_said(int pipe, char ret[SAID_LIMIT])
+/* Returns its exit status. */
+static int run_briefly(const char *path, Buffer *output, int errors, Error *err)
 {
-    const ssize_t got = fd_set_nonblocking(pipe) < 0 ? 0 : read(pipe, ret, SAID_LIMIT - 1);
-    ret[MAX(got, 0)] = '\0';
-}
-
-/* Returns its exit status. The pipes have room for all that it should print, so nothing reads meanwhile. */
-static int run_briefly(const char *path, int output, int errors, Error *err)
-{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return error_system(err, "run %s", path);
+    AUTO_CLOSE int reading = ends[0];
     const ProcessSpec spec = {
-        .arguments = TEXTS(path, "--version"), .fds = (const int[]){-1, output, errors}, .fd_count = 3};
+        .arguments = TEXTS(path, "--version"), .fds = (const int[]){-1, ends[1], errors}, .fd_count = 3};
     pid_t pid = 0;
     int r = process_start(&spec, &pid, err);
+    fd_close(&ends[1]);
     if (r < 0)
         return r;
-    AUTO_CLOSE int process = process_open(pid);
-    r = process < 0 ? process : fd_wait(process, POLLIN, PATIENCE_S * 1000);
+
+    r = process_read_until_exit(pid, reading, (uint64_t)PATIENCE_S * 1000, output);
     if (r < 0)
         (void)kill(pid, SIGKILL);
     const int status = process_wait(pid);
     if (r == -ETIMEDOUT)
         return error_set(err, -EIO, "%s --version did not end in %d seconds", path, PATIENCE_S);
-    return r < 0 || status < 0 ? error_errno(err, MIN(r, status), "wait for %s", path) : status;
+    return r < 0 || status < 0 ? error_errno(err, MIN(r, status), "read what %s prints", path) : status;
 }
 
 static int ask_version(const char *path, VmVersion *ret, Error *err)
 {
-    int output[2] = {-1, -1};
-    int errors[2] = {-1, -1};
-    const int status = pipe2(output, O_CLOEXEC) < 0 || pipe2(errors, O_CLOEXEC) < 0
-                           ? error_system(err, "run %s", path)
-                           : run_briefly(path, output[1], errors[1], err);
-    char said[SAID_LIMIT];
-    read_said(status == 0 ? output[0] : errors[0], said);
-    for (size_t i = 0; i < 2; i++) {
-        fd_close(&output[i]);
-        fd_close(&errors[i]);
-    }
-    if (status > 0)
-        return error_set(err, -ECHILD, "%s failed with status %d%s%.*s", path, status, said[0] ? ": " : "",
+    AUTO(buffer_done) Buffer output = buffer_with_limit(OUTPUT_LIMIT);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+        return error_system(err, "run %s", path);
+    AUTO_CLOSE int errors = ends[0];
+    const int status = run_briefly(path, &output, ends[1], err);
+    fd_close(&ends[1]);
+    if (status > 0) {
+        char said[SAID_LIMIT] = {0};
+        const bool has_said = fd_read(errors, said, sizeof said - 1) > 0;
+        return error_set(err, -ECHILD, "%s failed with status %d%s%.*s", path, status, has_said ? ": " : "",
                          (int)strcspn(said, "\n"), said);
-    if (status == 0 && vm_version_parse(said, ret) < 0)
+    }
+    if (status == 0 && vm_version_parse(buffer_text(&output), ret) < 0)
         return error_set(err, -EINVAL, "%s --version prints no version", path);
     return status;
 }

@@ -1,11 +1,9 @@
 #include "cli/registry/registry_program.h"
 
-#include <poll.h>
 #include <signal.h>
 
 #include "base/fd.h"
 #include "base/file.h"
-#include "base/loop.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -34,31 +32,6 @@ static void make_environment(const char *const *variables, TextList *environment
     }
 }
 
-static int wait_for(int fd, uint64_t deadline_ms)
-{
-    const uint64_t now = clock_now_ms();
-    return now < deadline_ms ? fd_wait(fd, POLLIN, (int)(deadline_ms - now)) : -ETIMEDOUT;
-}
-
-/* Returns 0 once @pid has closed @output and ended. */
-static int collect(pid_t pid, int output, Buffer *answer)
-{
-    const uint64_t deadline_ms = clock_now_ms() + PATIENCE_MS;
-    for (;;) {
-        uint8_t chunk[16384];
-        int r = wait_for(output, deadline_ms);
-        const ssize_t got = r < 0 ? r : fd_read(output, chunk, sizeof chunk);
-        if (got < 0)
-            return (int)got;
-        if (got == 0)
-            break;
-        if (buffer_add(answer, chunk, (size_t)got) < 0)
-            return -EFBIG;
-    }
-    AUTO_CLOSE int process = process_open(pid);
-    return process < 0 ? process : MIN(wait_for(process, deadline_ms), 0);
-}
-
 int program_ask(const Question *question, Buffer *answer, Error *err)
 {
     const char *name = question->arguments[0];
@@ -83,7 +56,7 @@ int program_ask(const Question *question, Buffer *answer, Error *err)
     if (r < 0)
         return r;
 
-    r = collect(pid, output, answer);
+    r = process_read_until_exit(pid, output, PATIENCE_MS, answer);
     if (r < 0)
         (void)kill(pid, SIGKILL);
     const int status = process_wait(pid);
