@@ -8,26 +8,31 @@
 /* Each thread's stack is as large as this limit, and counts as memory. */
 #define STACK_SIZE (8 * MIB)
 
-int resources_limit(UNUSED uint64_t memory, uint64_t seconds, Error *err)
+static int lower(__rlimit_resource_t resource, rlim_t most, Error *err)
 {
-    const struct {
-        __rlimit_resource_t resource;
-        rlim_t most;
-    } limits[] = {
-        {RLIMIT_CORE, 0},
-        {RLIMIT_CPU, seconds},
-        {RLIMIT_STACK, STACK_SIZE},
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) < 0)
+        return error_system(err, "read a resource limit");
+    limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_cur, most);
+    return setrlimit(resource, &limit) < 0 ? error_system(err, "set a resource limit") : 0;
+}
+
+static int limit_all(UNUSED __rlimit_resource_t kind, UNUSED uint64_t memory, uint64_t seconds, Error *err)
+{
+    int r = lower(RLIMIT_CORE, 0, err) ?: lower(RLIMIT_CPU, seconds, err) ?: lower(RLIMIT_STACK, STACK_SIZE, err);
 #ifndef CORDON_SANITIZED /* whose shadow memory is past any limit */
-        {RLIMIT_DATA, memory},
+    if (r == 0)
+        r = lower(kind, memory, err);
 #endif
-    };
-    for (size_t i = 0; i < COUNT_OF(limits); i++) {
-        struct rlimit limit;
-        if (getrlimit(limits[i].resource, &limit) < 0)
-            return error_system(err, "read a resource limit");
-        limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_cur, limits[i].most);
-        if (setrlimit(limits[i].resource, &limit) < 0)
-            return error_system(err, "set a resource limit");
-    }
-    return 0;
+    return r;
+}
+
+int resources_limit(uint64_t memory, uint64_t seconds, Error *err)
+{
+    return limit_all(RLIMIT_DATA, memory, seconds, err);
+}
+
+int resources_limit_strictly(uint64_t memory, uint64_t seconds, Error *err)
+{
+    return limit_all(RLIMIT_AS, memory, seconds, err);
 }

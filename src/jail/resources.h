@@ -10,3 +10,6 @@
  * and @seconds of processor time, unless it had less, and leaves no core file.
  */
 int resources_limit(uint64_t memory, uint64_t seconds, Error *err);
+/* Likewise, but all that it maps counts. That does not suit a program which maps files, or reserves
+ * addresses. */
+int resources_limit_strictly(uint64_t memory, uint64_t seconds, Error *err);

@@ -5,7 +5,6 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 
 #include "base/fd.h"
 #include "base/file.h"
@@ -22,6 +21,7 @@
 #include "jail/capabilities.h"
 #include "jail/jail.h"
 #include "jail/mount.h"
+#include "jail/resources.h"
 
 #define MEMORY_LIMIT (4 * GIB)
 #define PROCESSOR_SECONDS 1800
@@ -33,29 +33,6 @@ static uint64_t number(const char *text)
     return value;
 }
 
-static int limit_resources(Error *err)
-{
-    const struct {
-        __rlimit_resource_t resource;
-        rlim_t most;
-    } limits[] = {
-        {RLIMIT_CORE, 0},
-        {RLIMIT_CPU, PROCESSOR_SECONDS},
-#ifndef CORDON_SANITIZED
-        {RLIMIT_AS, MEMORY_LIMIT},
-#endif
-    };
-    for (size_t i = 0; i < COUNT_OF(limits); i++) {
-        struct rlimit limit;
-        if (getrlimit(limits[i].resource, &limit) < 0)
-            return error_system(err, "read a resource limit");
-        limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, limits[i].most);
-        if (setrlimit(limits[i].resource, &limit) < 0)
-            return error_system(err, "set a resource limit");
-    }
-    return 0;
-}
-
 /* Leaves this process its descriptors, and no file, network or privilege. */
 static int isolate(Error *err)
 {
@@ -63,7 +40,7 @@ static int isolate(Error *err)
     (void)sha256_of(reader_of("", 0));
     json_object_seed(0);
     IdMap map = idmap_for_caller(0);
-    int r = limit_resources(err);
+    int r = resources_limit_strictly(MEMORY_LIMIT, PROCESSOR_SECONDS, err);
     return r < 0 ? r : jail_isolate(idmap_spare_id(&map), SECCOMP_FILES, err);
 }
 
@@ -71,7 +48,7 @@ static int isolate(Error *err)
 static int enter(const char *directory, const IdMap *map, Error *err)
 {
     const pid_t parent = getppid();
-    int r = limit_resources(err);
+    int r = resources_limit_strictly(MEMORY_LIMIT, PROCESSOR_SECONDS, err);
     if (r < 0 || (r = idmap_enter(map, err)) < 0)
         return r;
     if (unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC) < 0 ||
