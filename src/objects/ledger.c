@@ -116,6 +116,21 @@ int objects_unpin_below(Objects *objects, const char *holder, Error *err)
     return MIN(r, 0);
 }
 
+#define LONG_AGO "now() - " SECONDS(OBJECTS_ABANDONED_SECONDS)
+#define OWNER "split_part(holder, '/', 2)"
+
+int objects_unpin_abandoned(Objects *objects, Error *err)
+{
+    static const char text[] =
+        UNPIN("made < " LONG_AGO " AND CASE split_part(holder, '/', 1)"
+              " WHEN 'sandbox' THEN NOT EXISTS (SELECT 1 FROM sandboxes WHERE id = " OWNER ")"
+              " WHEN 'snapshot' THEN NOT EXISTS"
+              "  (SELECT 1 FROM documents WHERE kind = 'snapshot' AND name = " OWNER ")"
+              " ELSE false END");
+    int r = run(objects->store, &(Sql){text, .flags = SQL_REPEATABLE, .timeout_ms = 6 * SQL_TIMEOUT_MS}, err);
+    return MIN(r, 0);
+}
+
 int objects_remember(Objects *objects, const char *alias, const ObjectRef *ref, uint64_t seconds, Error *err)
 {
     int r =

@@ -15,6 +15,7 @@
 #include "store/store.h"
 
 #define OBJECTS_GRACE_SECONDS 3600
+#define OBJECTS_ABANDONED_SECONDS 86400
 #define OBJECTS_HOLDER_LIMIT 512
 
 typedef struct Objects Objects; /* core_objects() gives the server's */
@@ -42,7 +43,7 @@ int objects_put_directory(Objects *objects, int directory, ObjectRef *ret, Error
 int objects_get_directory(Objects *objects, const ObjectRef *ref, int directory, Error *err);
 
 /*
- * A holder is any name, such as "snapshot/TENANT/ID" or "sandbox/ID/EPOCH", and may pin many references.
+ * A holder is any name, such as "snapshot/ID" or "sandbox/ID/TOKEN", and may pin many references.
  * Pinning and unpinning twice do no harm. What is unpinned has the grace again, for those who are reading it.
  */
 int objects_pin(Objects *objects, const char *holder, const ObjectRef *ref, Error *err);
@@ -50,6 +51,12 @@ int objects_pin(Objects *objects, const char *holder, const ObjectRef *ref, Erro
 int objects_unpin(Objects *objects, const char *holder, const ObjectRef *ref, Error *err);
 /* All that is held by those whose names are @holder, or start with that and a slash. */
 int objects_unpin_below(Objects *objects, const char *holder, Error *err);
+/*
+ * All that is held for a sandbox or a snapshot which the store does not have. A worker leaves that when it
+ * dies between the pin and the row, or uploads a sandbox that another has since taken over and deleted.
+ * A pin comes before its row, so it is left alone for OBJECTS_ABANDONED_SECONDS.
+ */
+int objects_unpin_abandoned(Objects *objects, Error *err);
 
 /* Gives @ref a second name, such as a layer's digest, for as long as it stays; which is at least @seconds. */
 int objects_remember(Objects *objects, const char *alias, const ObjectRef *ref, uint64_t seconds, Error *err);

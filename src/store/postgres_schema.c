@@ -107,7 +107,7 @@ const char *const postgres_migrations[] = {
      " part text COLLATE \"C\" REFERENCES objects, PRIMARY KEY (whole, part));"
      "CREATE INDEX object_parts_by_part ON object_parts (part);"
      "CREATE TABLE object_pins (holder text COLLATE \"C\", ref text COLLATE \"C\" REFERENCES objects,"
-     " PRIMARY KEY (holder, ref));"
+     " made timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (holder, ref));"
      "CREATE INDEX object_pins_by_ref ON object_pins (ref);"
      "CREATE TABLE object_aliases (alias text COLLATE \"C\" PRIMARY KEY,"
      " ref text COLLATE \"C\" NOT NULL REFERENCES objects ON DELETE CASCADE);"

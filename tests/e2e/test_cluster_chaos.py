@@ -6,6 +6,7 @@ import socket
 import threading
 import time
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -17,6 +18,7 @@ pytestmark = pytest.mark.slow
 
 SEED = int(os.environ.get("CORDON_CHAOS_SEED", "1"))
 HOST, PORT = "beacon.example.org", 7000
+A_DAY_LATER = "UPDATE object_pins SET made = made - interval '25 hours'; NOTIFY collect_objects"
 # It holds one connection open, and keeps making others. $0 names the sandbox and this run of the script.
 BEACON = f"""
 trap '' PIPE
@@ -224,8 +226,14 @@ def await_agreement(cluster):
         assert disagreements(cluster) == []
 
 
+def holders(cluster, kind):
+    query = f"SELECT split_part(holder, '/', 2) FROM object_pins WHERE holder LIKE '{kind}/%'"
+    return set(cluster.postgres.query(query).split())
+
+
 def collect_garbage(cluster):
     """As if the hour of grace had passed, so that only what is pinned is left."""
+    cluster.postgres.query(A_DAY_LATER)
     left = "SELECT (SELECT count(*) FROM objects WHERE due < now()) + (SELECT count(*) FROM object_rubbish)"
     before = cluster.objects.sizes().keys()
     cluster.postgres.query("UPDATE objects SET due = now() WHERE due IS NOT NULL; NOTIFY collect_objects")
@@ -297,7 +305,14 @@ def test_failures_under_load(cluster, origin):
     for id_ in listing(cluster, cluster.apis[0]):
         insist(cluster, "DELETE", f"/v1/sandboxes/{id_}").check()
     await_agreement(cluster)
-    assert cluster.postgres.query("SELECT holder FROM object_pins WHERE holder LIKE 'sandbox/%'") == ""
+    for id_ in holders(cluster, "snapshot"):
+        insist(cluster, "DELETE", f"/v1/snapshots/{id_}").check(200, 204, 404)
+
+    def nothing_is_held():
+        cluster.postgres.query(A_DAY_LATER)
+        return not holders(cluster, "sandbox") | holders(cluster, "snapshot")
+
+    wait_until(nothing_is_held, "the last pins to go")
     assert [overlap for each in chaos.beacons for overlap in far_end.overlaps(each.id)] == []
 
 
@@ -366,6 +381,44 @@ def test_a_worker_that_dies_just_after_a_create_from_a_snapshot(pair):
         worker.crash()
     pair.wait_until_dead(worker)
     assert read_after_resuming(pair, f"/v1/sandboxes/{made.json['id']}") == b"kept"
+
+
+def test_a_snapshot_that_was_uploaded_and_never_recorded(pair):
+    worker = pair.workers[0]
+    id_, path = make_with_file(pair, worker)
+    kept = insist(pair, "POST", f"{path}/snapshots").check().json["id"]
+    insist(pair, "POST", f"{path}/stop").check()
+    wait_until(lambda: not pair.owner(id_), "its worker to let it go")
+    doomed = make_with_file(pair, worker)[0]
+    before = holders(pair, "snapshot")
+    when = "TRIGGER meddle BEFORE INSERT ON documents FOR EACH ROW WHEN (NEW.kind = 'snapshot')"
+    asleep = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+    with trigger(pair, when, "PERFORM pg_sleep(3); RAISE 'too late'"), ThreadPoolExecutor() as pool:
+        pool.submit(worker.local, "POST", f"/v1/sandboxes/{doomed}/snapshots")
+        wait_until(lambda: pair.postgres.query(asleep), "the upload to end")
+        worker.crash()
+    (lost,) = holders(pair, "snapshot") - before
+
+    # The control: a pin of the same kind, which is too young to be given up.
+    pair.postgres.query(
+        "BEGIN; UPDATE object_pins SET made = made - interval '25 hours';"
+        "INSERT INTO object_pins (holder, ref) SELECT 'snapshot/young', min(ref) FROM objects;"
+        "NOTIFY collect_objects; COMMIT"
+    )
+    wait_until(lambda: lost not in holders(pair, "snapshot"), "its pins to go")
+    assert {kept, "young"} <= holders(pair, "snapshot")
+    assert id_ in holders(pair, "sandbox")
+
+
+def test_a_sandbox_that_was_deleted_while_its_old_worker_uploaded_it(pair):
+    id_, path = make_with_file(pair, pair.workers[0])
+    insist(pair, "POST", f"{path}/stop").check()
+    ref = pair.postgres.query(f"SELECT min(ref) FROM object_pins WHERE holder LIKE 'sandbox/{id_}/%'")
+    insist(pair, "DELETE", path).check()
+    wait_until(lambda: id_ not in pair.postgres.query("SELECT id FROM sandboxes"), "its row to go")
+    pair.postgres.query(f"INSERT INTO object_pins (holder, ref) VALUES ('sandbox/{id_}/late', '{ref}')")
+    pair.postgres.query(A_DAY_LATER)
+    wait_until(lambda: id_ not in holders(pair, "sandbox"), "its pin to go")
 
 
 def test_a_row_that_a_worker_was_given_and_never_heard_of(pair):
