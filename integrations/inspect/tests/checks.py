@@ -30,6 +30,7 @@ from inspect_ai.util._sandbox.self_check import Raises
 from inspect_cordon import ConfigError, CordonConfig, CordonError
 from inspect_cordon import CordonSandboxEnvironment as Provider
 from inspect_cordon.command_line import cordon
+from inspect_cordon.documents import read_document
 from inspect_cordon.interpolation import interpolate
 from inspect_cordon.plan import DEFAULTS_VARIABLE, make_plan
 
@@ -268,6 +269,7 @@ async def what_cannot_be_honoured_is_named(_: Provider) -> None:
         return write("compose.yaml", f"services: {{a: {{image: x, {text}}}}}")
 
     laughs = "\n".join(f"x-{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]" for n in range(9))
+    merges = "\n".join(f"x-{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}" for n in range(20))
     for path, expected in [
         (
             service("privileged: true, volumes: [a:/b]"),
@@ -294,11 +296,19 @@ async def what_cannot_be_honoured_is_named(_: Provider) -> None:
         (write("cordon.yaml", "- a"), "must be a mapping"),
         (write("cordon.yaml", "#" * (2 << 20)), "larger than 1 MiB"),
         (write("cordon.yaml", f"x-0: &a0 a\n{laughs}"), "more than 100000 values"),
+        (write("cordon.yaml", f"x-0: &a0 {{a: b}}\n{merges}"), "more than 100000 values"),
+        (write("cordon.yaml", "x-0: &a [*a]"), "more than 100000 values"),
         ("/absent/cordon.yaml", "No such file"),
     ]:
         with Raises(ConfigError) as caught:
             make_plan(path, {})
         assert str(caught.value).startswith(path) and expected in str(caught.value), (expected, caught.value)
+
+
+@group("configs")
+async def a_merged_key_may_be_overridden(_: Provider) -> None:
+    text = "a: &a {k: one}\nb: {c: &c {<<: *a, k: two}}\nd: {<<: *c}"
+    assert read_document(Path(write("merged.yaml", text)))["d"] == {"k": "two"}
 
 
 @group("configs")

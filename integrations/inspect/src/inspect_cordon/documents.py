@@ -1,8 +1,7 @@
 """Reads the YAML files that configure a task."""
 
-from collections.abc import Hashable
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, BinaryIO, ClassVar, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -23,26 +22,35 @@ class _Loader(yaml.SafeLoader):
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+    def __init__(self, stream: BinaryIO) -> None:
+        super().__init__(stream)
+        self._count = 0
+        self._sizes: dict[yaml.Node, int] = {}
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
+        """Counts values as they are read, since building them is what aliases and merges make costly."""
+        before = self._count
+        is_alias = self.check_event(yaml.AliasEvent)
+        node = super().compose_node(parent, index)
+        if is_alias:
+            self._count += self._sizes.get(node, VALUE_LIMIT + 1)  # one with no size yet contains itself
+        else:
+            is_key = parent is not None and index is None
+            self._count += not is_key
+            self._sizes[node] = max(1, self._count - before)
+        if self._count > VALUE_LIMIT:
+            raise ConfigError(f"it has more than {VALUE_LIMIT} values")
+        return node
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        """Before merges, which may override a key."""
+        node = super().compose_mapping_node(anchor)
         seen = set()
         for key, _ in node.value:
             if not isinstance(key, yaml.ScalarNode) or key.value in seen:
                 raise yaml.MarkedYAMLError(problem="a repeated or compound key", problem_mark=key.start_mark)
             seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-def _check_size(document: object) -> None:
-    pending = [document]
-    for _ in range(VALUE_LIMIT):
-        if not pending:
-            return
-        value = pending.pop()
-        if isinstance(value, dict | list):
-            pending += value.values() if isinstance(value, dict) else value
-        if len(pending) > VALUE_LIMIT:
-            break
-    raise ConfigError(f"it has more than {VALUE_LIMIT} values")
+        return node
 
 
 def read_document(path: Path) -> dict[str, Any]:
@@ -58,7 +66,6 @@ def read_document(path: Path) -> dict[str, Any]:
         raise ConfigError(str(error)) from None
     if not isinstance(document, dict | None):
         raise ConfigError("it must be a mapping of keys to values")
-    _check_size(document)
     return document or {}
 
 
