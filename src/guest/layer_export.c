@@ -16,7 +16,7 @@ static int list(const char *directory, TextList *names, Error *err)
 {
     AUTO_CLOSE int fd = open(directory[0] ? directory : "/", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     int r = fd < 0 ? last_error() : tree_list(fd, names);
-    return r < 0 ? error_errno(err, r, "list %s", directory) : 0;
+    return r < 0 ? error_set(err, r, "list %s: %s", directory, tree_list_failure(r)) : 0;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): no deeper than a path is long */

@@ -55,7 +55,7 @@ static int move(const char *from, const char *to, Error *err)
     AUTO_CLOSE int directory = open(from, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     int r = directory < 0 ? last_error() : tree_list(directory, &names);
     if (r < 0)
-        return error_errno(err, r, "list %s", from);
+        return error_set(err, r, "list %s: %s", from, tree_list_failure(r));
     for (size_t i = 0; r == 0 && i < names.count; i++) {
         AUTO_FREE char *inner_from = text_format("%s/%s", from, names.items[i]);
         AUTO_FREE char *inner_to = text_format("%s/%s", to, names.items[i]);

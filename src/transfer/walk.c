@@ -40,7 +40,7 @@ static int walk_directory(int directory, const char *path, unsigned level, const
     AUTO(text_list_done) TextList names = {0};
     r = tree_list(directory, &names);
     if (r == -E2BIG)
-        return error_set(err, -EINVAL, "a directory has more than %d entries", MANIFEST_MAX_ENTRIES);
+        return error_set(err, -EINVAL, "%s", tree_list_failure(r));
     if (r < 0)
         return report(walk, path, r, err);
     for (size_t i = 0; r == 0 && i < names.count; i++) {

@@ -216,7 +216,7 @@ static int scan_directory(Scan *scan, const char *path, Standing standing, Error
     if (path[0] && tree_is_missing(r))
         return error_set(err, -EAGAIN, "%s went while it was listed", path);
     if (r < 0)
-        return error_errno(err, r, "list %s", path[0] ? path : "the workspace");
+        return error_set(err, r, "list %s: %s", path[0] ? path : "the workspace", tree_list_failure(r));
 
     size_t outer = scan->ignore.count;
     AUTO(tracked_done) Tracked tracked = {.directory = fd, .work_tree = path};

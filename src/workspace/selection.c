@@ -214,7 +214,8 @@ static int walk_directory(Walk *walk, const Entry *directory, Standing standing,
     if (path[0] && (r == -EACCES || tree_is_missing(r)))
         return leave_out(walk, NOTICE_UNREADABLE, directory);
     if (r < 0)
-        return error_errno(err, r, "list %s/%s", walk->selection->baseline.directory, path);
+        return error_set(err, r, "list %s/%s: %s", walk->selection->baseline.directory, path,
+                         tree_list_failure(r));
 
     AUTO(git_listing_done) GitListing listing = {0};
     r = enter_repository(walk, path, &names, &listing, &standing, err);

@@ -1,5 +1,6 @@
 #include "workspace/tree.h"
 
+#include <assert.h>
 #include <dirent.h>
 #include <linux/openat2.h>
 #include <sys/syscall.h>
@@ -153,11 +154,18 @@ int tree_list(int directory, TextList *names)
             return last_error();
         if (!found)
             break;
+        if (text_equal(found->d_name, ".") || text_equal(found->d_name, ".."))
+            continue;
         if (names->count == MANIFEST_MAX_ENTRIES)
             return -E2BIG;
-        if (!text_equal(found->d_name, ".") && !text_equal(found->d_name, ".."))
-            text_list_add(names, found->d_name);
+        text_list_add(names, found->d_name);
     }
     path_list_sort(names);
     return 0;
+}
+
+const char *tree_list_failure(int code)
+{
+    static_assert(MANIFEST_MAX_ENTRIES == 1000000, "the message names it");
+    return code == -E2BIG ? "a directory has more than 1000000 entries" : strerrordesc_np(-code);
 }

@@ -29,3 +29,5 @@ int tree_describe(int root, const char *path, Entry *ret, Error *err);
 
 /* Adds the names in @directory, a descriptor opened for reading, to @names, and sorts them. */
 int tree_list(int directory, TextList *names);
+/* Why that failed with @code, in words. */
+const char *tree_list_failure(int code);

@@ -110,7 +110,8 @@ static int add_directory(Packing *packing, int parent, const char *name, const c
     AUTO_CLOSE int directory = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     int r = directory < 0 ? last_error() : tree_list(directory, &names);
     if (r < 0)
-        return error_errno(&packing->err, r, "list %s in the context", path[0] ? path : ".");
+        return error_set(&packing->err, r, "list %s in the context: %s", path[0] ? path : ".",
+                         tree_list_failure(r));
     for (size_t i = 0; r == 0 && i < names.count; i++) {
         AUTO_FREE char *below = text_format("%s%s%s", path, path[0] ? "/" : "", names.items[i]);
         r = add_entry(packing, directory, names.items[i], below);
