@@ -26,6 +26,7 @@ from harness import (
 )
 from harness.drivers import IN_LAB, why_no_vm
 from harness.e2b import E2bServer
+from harness.hostile import Rig
 from harness.postgres import Postgres
 
 NETWORK = pytest.StashKey[Network]()
@@ -236,3 +237,10 @@ def user_cordon(
     """Cordon in a fresh home, run by an ordinary user: once with subordinate ids and once without."""
     with Cordon(network, users(subordinate_ids)) as cordon:
         yield from _for_test(cordon, request)
+
+
+@pytest.fixture(scope="module")
+def rig(network: Network) -> Iterator[Rig]:
+    """A server and a sandbox under a cap on memory."""
+    with Rig(network) as made:
+        yield made

@@ -3,28 +3,15 @@
 import gzip
 import json
 import socket
+import tarfile
 from contextlib import suppress
 from functools import cache
 
 import pytest
-from harness.hostile import (
-    ACCEPTED,
-    KIB,
-    MIB,
-    Limit,
-    Rig,
-    outcome_of_http,
-    pieces,
-)
+from harness.hostile import ACCEPTED, GIB, KIB, MIB, Limit, outcome_of_http, pieces
 from harness.processes import TIMEOUT
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def rig(network):
-    with Rig(network) as made:
-        yield made
 
 
 def exchange(rig, request, start, unit, count, end="", fields=""):
@@ -127,6 +114,53 @@ def webhook(rig, size):
     return remote(rig, "POST /events/webhooks", start, "a", size, '"}')
 
 
+def created_with(rig, members):
+    return remote(rig, "POST /v2/sandboxes", json.dumps({"templateID": "base", **members}), " ", 0)
+
+
+def network_entries(rig, count):
+    return created_with(rig, {"network": {"denyOut": ["192.0.2.1"] * count}})
+
+
+def network_domains(rig, count):
+    rule = [{"transform": {"headers": {"A": "b"}}}]
+    return created_with(rig, {"network": {"rules": {f"h{n}.test": rule for n in range(count)}}})
+
+
+def identity_tokens(rig, count):
+    token = {"audience": "a.test", "tokenType": "JWT-SVID"}
+    return created_with(rig, {"iam": {"tokens": {f"t{n}": token for n in range(count)}}})
+
+
+@cache
+def interpreter_fields(rig):
+    order = {"templateID": "code-interpreter-v1", "timeout": 3600}
+    made = rig.server.control()("POST", "/v2/sandboxes", order).check().json
+    fields = rig.server.envd(made["sandboxID"], made["envdAccessToken"], 49999).headers
+    return "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+
+
+def cell(rig, size):
+    start = '{"code": "1"'
+    fields = f"{interpreter_fields(rig)}Content-Type: application/json\r\n"
+    return remote(
+        rig, "POST /execute", start, " ", size, "}", f"{fields}Content-Length: {len(start) + size + 1}\r\n"
+    )
+
+
+def build_archive(rig, size):
+    """One file of zeros, in gzip, of which one member is repeated."""
+    offer = rig.server.control()("GET", f"/templates/any/files/{size:064x}").check(201).json
+    entry = tarfile.TarInfo("big")
+    entry.size = -(-size // MIB) * MIB
+    first, whole, last = (
+        gzip.compress(data).decode("latin-1") for data in (entry.tobuf(), bytes(MIB), bytes(1024))
+    )
+    return remote(
+        rig, f"PUT {offer['url'].removeprefix(rig.server.url)}", first, whole, entry.size // MIB, last
+    )
+
+
 LIMITS = [
     Limit(
         "head",
@@ -193,6 +227,11 @@ LIMITS = [
     Limit("build: an argument", 130_000, "130000", lambda rig, n: build(rig, STEP, "a", n, '"]}'), 31 * MIB),
     Limit("a header to add", 8 * KIB, "8192", added_header, 31 * MIB),
     Limit("a webhook's secret", 4096, "4096", webhook, 31 * MIB),
+    Limit("network: entries", 1000, "at most 1000 texts", network_entries, 240_000),
+    Limit("network: domains", 64, "at most 64 domains", network_domains, 20_000),
+    Limit("network: tokens", 32, "at most 32 tokens", identity_tokens, 30_000),
+    Limit("a cell", 16 * MIB, "limit of 16 MiB", cell),
+    Limit("build: an archive", 4 * GIB, "limit of 4", build_archive, 16 * GIB, MIB),
 ]
 
 

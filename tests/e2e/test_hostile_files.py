@@ -7,15 +7,10 @@ from pathlib import Path
 
 import pytest
 from harness import execute
-from harness.hostile import ACCEPTED, CAP, GIB, KIB, MIB, PLAIN, UNDER_THE_CAP, Limit, Rig, outcome, pieces
+from harness.hostile import ACCEPTED, CAP, GIB, KIB, MIB, PLAIN, UNDER_THE_CAP, Limit, outcome, pieces
+from harness.inspect_environment import PROVIDER, PYTHON
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def rig(network):
-    with Rig(network) as made:
-        yield made
 
 
 def file_of(rig, start, unit, count, end="", suffix=""):
@@ -128,12 +123,65 @@ def registry_settings(rig, size):
 
 PING = '{"jsonrpc": "2.0", "id": 1, "method": "ping"'
 
+INITIALIZE = (
+    '{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": "2025-11-25", '
+)
+INITIALIZE += '"capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}}\n'
+CALL = '{"jsonrpc": "2.0", "id": @, "method": "tools/call", "params": {"name": '
+
 
 def mcp(rig, *content):
     path = file_of(rig, *content)
     result = execute("sh", "-c", '"$@" <"$0"', path, *rig.cordon.command("mcp"), env=rig.cordon.env).check()
     path.unlink()
-    return ACCEPTED if '"result"' in result.out and '"error"' not in result.out else result.out
+    is_refused = '"error"' in result.out or '"isError":true' in result.out
+    return ACCEPTED if '"result"' in result.out and not is_refused else result.out
+
+
+def mcp_argument(rig, tool, others, name, size):
+    start = f'{CALL}"{tool}", "arguments": {{{others}"{name}": "#'
+    return mcp(rig, INITIALIZE + start.replace("@", "2"), "a", size - 1, '"}}}\n')
+
+
+def mcp_calls(rig, count):
+    call = CALL + '"run_command", "arguments": {"command": "sleep 3"}}}\n'
+    return mcp(rig, INITIALIZE + "".join(call.replace("@", str(n + 2)) for n in range(count)), " ", 0)
+
+
+def apt_sources(rig, line, count):
+    """A stand-in for apt-get lists them."""
+    tools = rig.network.new_directory("tools")
+    (tools / "sources").write_text(
+        "".join(line.replace("@", str(n)) + "\tmain\tlist\n" for n in range(count))
+    )
+    (tools / "apt-get").write_text(f"#!/bin/sh\nexec cat {tools}/sources\n")
+    (tools / "apt-get").chmod(0o755)
+    path = f"{tools}:{rig.cordon.env['PATH']}"
+    return outcome(rig.cordon.run("true", options=["--allow-registry", "apt"], env={"PATH": path}))
+
+
+READ_DOCUMENT = """
+import pathlib, sys
+from inspect_cordon.documents import ConfigError, read_document
+try:
+    read_document(pathlib.Path(sys.argv[1]))
+except ConfigError as error:
+    sys.exit(str(error))
+"""
+
+
+def inspect_file(rig, *content):
+    path = file_of(rig, *content)
+    # A BLAS would otherwise reserve memory for each processor.
+    environment = rig.cordon.env | {"PYTHONPATH": str(PROVIDER / "src"), "OPENBLAS_NUM_THREADS": "1"}
+    result = execute(*UNDER_THE_CAP, PYTHON, "-B", "-c", READ_DOCUMENT, path, env=environment)
+    path.unlink()
+    return outcome(result)
+
+
+def inspect_doubling(rig, template, count):
+    lines = (f"k{n + 1}: &a{n + 1} " + template.replace("@", f"*a{n}") for n in range(count.bit_length()))
+    return inspect_file(rig, "k0: &a0 {a: b}\n" + "\n".join(lines), "\n", 1)
 
 
 LIMITS = [
@@ -238,6 +286,69 @@ LIMITS = [
         "1 to 64 messages|JSON values",
         lambda rig, n: mcp(rig, "[", PING + "},", n - 1, PING + "}]\n"),
         170_000,
+    ),
+    Limit("MCP: calls at once", 32, "at most 32 calls", mcp_calls, 100_000),
+    Limit(
+        "MCP: a command",
+        120 * KIB,
+        "120KiB|122880",
+        lambda rig, n: mcp_argument(rig, "run_command", "", "command", n),
+        7 * MIB,
+    ),
+    Limit(
+        "MCP: stdin",
+        4 * MIB,
+        "4MiB|4194304",
+        lambda rig, n: mcp_argument(rig, "run_command", '"command": "wc", ', "stdin", n),
+        7 * MIB,
+    ),
+    Limit(
+        "MCP: a file",
+        4 * MIB,
+        "4MiB|4194304",
+        lambda rig, n: mcp_argument(rig, "write_file", '"path": "a", ', "content", n),
+        7 * MIB,
+    ),
+    Limit(
+        "registries",
+        128,
+        "limit of 128",
+        lambda rig, n: apt_sources(rig, f"http://{PLAIN}/@/\tstable", n),
+        1000,
+        8,
+    ),
+    Limit(
+        "apt's sources",
+        1024,
+        "limit of 1024",
+        lambda rig, n: apt_sources(rig, f"http://{PLAIN}/\ts@", n),
+        80_000,
+        8,
+    ),
+    Limit("Inspect: size", MIB, "larger than 1 MiB", lambda rig, n: inspect_file(rig, "", "#", n)),
+    Limit(
+        "Inspect: values",
+        100_000,
+        "100000 values",
+        lambda rig, n: inspect_file(rig, "a: [", "a,", n, "]"),
+        520_000,
+        1000,
+    ),
+    Limit(
+        "Inspect: values by alias",
+        100_000,
+        "100000 values",
+        lambda rig, n: inspect_doubling(rig, "[@, @]", n),
+        2**60,
+        100,
+    ),
+    Limit(
+        "Inspect: values by merging",
+        100_000,
+        "100000 values",
+        lambda rig, n: inspect_doubling(rig, "{<<: [@, @]}", n),
+        2**60,
+        100,
     ),
 ]
 

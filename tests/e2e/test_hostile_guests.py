@@ -6,28 +6,10 @@ import os
 
 import pytest
 from harness import execute
-from harness.hostile import (
-    ACCEPTED,
-    GIB,
-    INSPECTED,
-    KIB,
-    MIB,
-    PLAIN,
-    Limit,
-    Rig,
-    frame,
-    outcome,
-    repeated_field,
-)
+from harness.hostile import ACCEPTED, GIB, INSPECTED, KIB, MIB, PLAIN, Limit, frame, outcome, repeated_field
 from harness.sandbox import Sandbox
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def rig(network):
-    with Rig(network) as made:
-        yield made
 
 
 def guest_head(rig, start, unit, count, end=""):
@@ -54,6 +36,22 @@ def guest_tree(rig, depth):
     script = f"import os\nfor _ in range({depth}): os.mkdir('d'); os.chdir('d')\nopen('file', 'w')"
     result = rig.cordon.run("python3", "-c", script, options=["--workspace", project, "--write-back"])
     return ACCEPTED if depth < 1000 and os.path.exists(project / ("d/" * depth + "file")) else result.err
+
+
+def guest_files(rig, count):
+    """A few too many are in one directory, and far too many in several."""
+    project = rig.network.new_directory("project")
+    script = f"""import os
+for n in range({count}):
+    if {count} > 1_000_001 and n % 500_000 == 0:
+        os.mkdir(place := f"/workspace/d{{n}}")
+        os.chdir(place)
+    os.mknod(str(n))"""
+    options = ["--workspace", project, "--write-back"]
+    result = rig.cordon.run("python3", "-c", script, options=options, timeout=900)
+    written = len(os.listdir(project))
+    assert written in (0, count)
+    return ACCEPTED if written else result.err
 
 
 def guest_push(rig, names, packs=False):
@@ -306,6 +304,7 @@ LIMITS = [
     Limit("HTTP/2: a compressed head", 64 * KIB, "larger than 64 KiB|RST_STREAM", http2_head, 36 * MIB),
     Limit("output that is kept", MIB, "bytes", guest_output, 512 * MIB),
     Limit("output in an answer", MIB, f"cut at {MIB}", guest_answer, 512 * MIB),
+    Limit("a workspace's files", 1_000_000, "more than 1000000 ", guest_files, 1_500_000, 1000),
     Limit("a workspace's file", 1024 * GIB, "limits of size", guest_holes, 8192 * GIB),
     Limit(
         "branch: objects",

@@ -4,21 +4,9 @@ import gzip
 
 import pytest
 from harness import images
-from harness.hostile import (
-    GIB,
-    KIB,
-    MIB,
-    Limit,
-    Rig,
-)
+from harness.hostile import GIB, KIB, MIB, Limit
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def rig(network):
-    with Rig(network) as made:
-        yield made
 
 
 def image(rig, layers, config=None):

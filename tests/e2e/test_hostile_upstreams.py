@@ -15,7 +15,6 @@ from harness.hostile import (
     KIB,
     MIB,
     Limit,
-    Rig,
     frame,
     outcome,
     pieces,
@@ -23,12 +22,6 @@ from harness.hostile import (
 )
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def rig(network):
-    with Rig(network) as made:
-        yield made
 
 
 HEADERS, SETTINGS, PING, CONTINUATION = 1, 4, 6, 9

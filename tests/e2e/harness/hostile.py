@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,8 +49,16 @@ sys.stdout.buffer.write(peer.recv(2000))
 
 
 class Capped(Cordon):
+    prefix = tuple(UNDER_THE_CAP)
+
     def command(self, *arguments: Argument) -> list[str]:
-        return [*UNDER_THE_CAP, *map(str, super().command(*arguments))]
+        return [*self.prefix, *map(str, super().command(*arguments))]
+
+
+class CappedForCrowds(Capped):
+    """The cap counts each thread's whole stack, used or not, and would be full at 45 of the usual size."""
+
+    prefix = (*UNDER_THE_CAP, f"--stack={384 * KIB}")
 
 
 def pieces(start: str, unit: str, count: int, end: str = "") -> Iterator[bytes]:
@@ -114,14 +122,14 @@ class Limit:
 
 
 class Rig(Closing):
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, *server_options: Argument, kind: type[Capped] = Capped) -> None:
         self.network = network
         with ExitStack() as stack:
-            self.cordon = stack.enter_context(Capped(network)).with_env(CORDON_DRIVER="container")
+            self.cordon = stack.enter_context(kind(network)).with_env(CORDON_DRIVER="container")
             stack.enter_context(Origin(network, serve, PLAIN))
             inspected = stack.enter_context(Origin(network, serve, INSPECTED))
             stack.enter_context(Origin(network, serve, INSPECTED, tls=True, address=inspected.address))
-            self.server = stack.enter_context(E2bServer(self.cordon))
+            self.server = stack.enter_context(E2bServer(self.cordon, *server_options))
             stack.callback(self.server.remove_sandboxes)
             self.box = Sandbox.create(self.cordon, *self.cordon.policy(allow=RULES))
             self.processes = set(self.cordon.processes())
@@ -150,12 +158,18 @@ class Rig(Closing):
             path.unlink()
 
     def try_limit(self, limit: Limit) -> None:
+        with self.unharmed():
+            for size in (limit.over or limit.limit + 1, limit.far):
+                answer = limit.send(self, size)
+                assert re.search(limit.refusal, answer, re.DOTALL), f"{size}: {answer[:1000]}"
+            answer = limit.send(self, limit.within or limit.limit // 2)
+            assert answer == ACCEPTED, answer[:1000]
+
+    @contextmanager
+    def unharmed(self) -> Iterator[None]:
+        """Afterwards the same processes still serve."""
         logged = len(self.cordon.log())
-        for size in (limit.over or limit.limit + 1, limit.far):
-            answer = limit.send(self, size)
-            assert re.search(limit.refusal, answer, re.DOTALL), f"{size}: {answer[:1000]}"
-        answer = limit.send(self, limit.within or limit.limit // 2)
-        assert answer == ACCEPTED, answer[:1000]
+        yield
         assert "out of memory" not in self.cordon.log()[logged:]
         assert [process for process in self.processes if not process.alive] == []
         assert self.get("/") == ACCEPTED
