@@ -50,7 +50,7 @@ static void *collect(void *core)
         Objects *objects = NULL;
         if (core_objects(core, &objects, &err) < 0 ||
             store_expire_documents(core_store(core), IMAGE_KIND, moment_now(), &err) < 0 ||
-            objects_unpin_abandoned(objects, &err) < 0 || objects_collect(objects, &err) < 0)
+            objects_collect(objects, &err) < 0 || objects_unpin_abandoned(objects, &err) < 0)
             log_line("collect the object store's garbage: %s", err.message);
     }
     return NULL;
