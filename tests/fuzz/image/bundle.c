@@ -4,8 +4,8 @@
 
 #include <sys/mman.h>
 
-#include "base/fd.h"
 #include "image/helper/manifest.h"
+#include "tar_input.h"
 #include "target.h"
 
 static void require_faithful_record(const ImagePlan *plan)
@@ -19,7 +19,7 @@ static void require_faithful_record(const ImagePlan *plan)
 
 static void as_archive(Reader bytes)
 {
-    AUTO_CLOSE int input = fd_sealed_with("archive", bytes.next, bytes.left);
+    AUTO_CLOSE int input = tar_input_open(bytes);
     AUTO_CLOSE int spool = memfd_create("spool", MFD_CLOEXEC);
     AUTO(tar_stream_free_pointer) TarStream *stream = NULL;
     AUTO(image_plan_done) ImagePlan plan = {0};

@@ -3,10 +3,10 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "base/fd.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "image/helper/apply.h"
+#include "tar_input.h"
 #include "target.h"
 
 #define BUDGET (4 * MIB)
@@ -42,7 +42,7 @@ static void load(View *view, SquashReader **layers, size_t count)
 
 static bool add_layer(Reader tar, int output, SquashReader **layers, size_t count)
 {
-    AUTO_CLOSE int input = fd_sealed_with("tar", tar.next, tar.left);
+    AUTO_CLOSE int input = tar_input_open(tar);
     AUTO(view_done) View view;
     load(&view, layers, count);
     AUTO(layer_writer_free_pointer) LayerWriter *writer = NULL;
