@@ -84,11 +84,13 @@ static bool read_packed(Repository *repository, Moment moment)
 /* Returns "" if there is no such ref, and NULL if its value cannot be told. */
 static char *ref_value(const Repository *repository, const char *name, Moment moment)
 {
-    AUTO(text_list_done) TextList loose = {0};
-    if (!read_lines(repository, name, moment, &loose) || loose.count > 1)
-        return NULL;
-    if (loose.count == 1)
-        return text_copy(loose.items[0]);
+    AUTO_CLOSE int file = open_state(repository, name, moment);
+    if (file >= 0 || !tree_is_missing(file)) {
+        /* To git a blank file is a broken ref, which hides a packed one for as long as it is there. */
+        AUTO(text_list_done) TextList loose = {0};
+        const bool has_value = read_lines(repository, name, moment, &loose) && loose.count == 1;
+        return has_value && loose.items[0][0] ? text_copy(loose.items[0]) : NULL;
+    }
     const TextList *packed = &repository->packed[moment];
     AUTO_FREE char *key = text_format("%s//", name);
     size_t at = path_list_seek(packed, key);
