@@ -6,6 +6,7 @@
 #include "base/unix_socket.h"
 
 #define PATIENCE_MS 60000
+#define REASON_LIMIT 400
 
 void monitor_done(Monitor *monitor)
 {
@@ -50,6 +51,14 @@ static int receive(Monitor *monitor, uint64_t deadline, json_t **ret, Error *err
     return *ret ? 0 : error_set(err, -EBADMSG, "QEMU's answer is not JSON");
 }
 
+static int explain_refusal(const json_t *refusal, Error *err)
+{
+    const char *reason = json_text_or(refusal, "desc", "?");
+    char printable[REASON_LIMIT];
+    text_escape(printable, sizeof printable, reason, strlen(reason));
+    return error_set(err, -EIO, "QEMU refused a command: %s", printable);
+}
+
 int monitor_wait(Monitor *monitor, bool migration, Error *err)
 {
     const uint64_t deadline = clock_now_ms() + PATIENCE_MS;
@@ -63,7 +72,7 @@ int monitor_wait(Monitor *monitor, bool migration, Error *err)
         if ((refusal || json_object_get(message, "return")) && monitor->unanswered > 0)
             monitor->unanswered--;
         if (refusal)
-            return error_set(err, -EIO, "QEMU refused a command: %s", json_text_or(refusal, "desc", "?"));
+            return explain_refusal(refusal, err);
         if (!text_equal(json_text_or(message, "event", ""), "MIGRATION"))
             continue;
         const char *status = json_text_or(json_object_get(message, "data"), "status", "");
