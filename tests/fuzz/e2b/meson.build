@@ -4,5 +4,6 @@ fuzz_targets += {
   'e2b-upload': {'sources': files('fuzz_upload.c'), 'dependencies': [e2b]},
   'e2b-destination': {'sources': files('fuzz_destination.c'), 'dependencies': [e2b]},
   'e2b-recipe': {'sources': files('fuzz_recipe.c'), 'dependencies': [e2b]},
+  'e2b-signature': {'sources': files('fuzz_signature.c'), 'dependencies': [e2b]},
 }
 fuzz_targets += {'e2b-network': {'sources': files('fuzz_network.c'), 'dependencies': [e2b]}}
