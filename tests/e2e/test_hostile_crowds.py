@@ -93,6 +93,19 @@ def test_strangers_connections(rig):
         rig.server.control()("GET", "/v2/sandboxes").check()
 
 
+def test_a_tenants_connections(rig):
+    request = f"GET /v1/sandboxes HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {rig.server.key('crowd')}\r\n\r\n"
+    with ExitStack() as stack:
+
+        def status():
+            peer = stack.enter_context(socket.create_connection(("127.0.0.1", rig.server.port)))
+            peer.sendall(request.encode())
+            return peer.recv(1000).split()[1]
+
+        assert Counter(status() for _ in range(900)) == {b"200": 512, b"429": 900 - 512}
+        rig.server.control()("GET", "/v2/sandboxes").check()
+
+
 # Sends one request to each of COUNT names, from a connection of its own, and then reads the answers.
 REQUESTS = """
 import resource, socket, ssl, sys
