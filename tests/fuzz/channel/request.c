@@ -1,7 +1,10 @@
 /* Each request has one encoding: whatever decodes must encode to the same bytes. */
 #include "channel/request.h"
+#include "channel/grant.h"
 #include "channel/host_protocol.h"
 #include "channel/opening.h"
+#include "channel/petition.h"
+#include "channel/question.h"
 #include "target.h"
 #include "warden/launch.h"
 
@@ -36,11 +39,33 @@ static void as_launch(Reader input)
     REQUIRE(launch_decode(input, &launch, NULL) < 0 || text_equal(reader_string(&input), host_protocol));
 }
 
+static void as_message_of_the_host(Reader input)
+{
+    AUTO(buffer_done) Buffer encoded = buffer_with_limit(RECORD_REQUEST_LIMIT);
+    AUTO(grants_done) Grants grants = {0};
+    if (grants_decode(input, &grants) == 0 && grants_encode(&grants, &encoded) == 0)
+        expect_same(&encoded, 0, input);
+    buffer_clear(&encoded);
+    Ruling ruling;
+    if (ruling_decode(input, &ruling) == 0 && ruling_encode(&ruling, &encoded) == 0)
+        expect_same(&encoded, 0, input);
+    buffer_clear(&encoded);
+    PetitionOutcome outcome;
+    if (petition_outcome_decode(input, &outcome) == 0 && petition_outcome_encode(&outcome, &encoded) == 0)
+        expect_same(&encoded, 0, input);
+    Answer answer;
+    if (answer_decode(input, &answer) == 0) {
+        AUTO(buffer_done) Buffer again = answer_encode(&answer);
+        expect_same(&again, 0, input);
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const Reader input = reader_of(data, size);
     as_setup(input);
     as_launch(input);
+    as_message_of_the_host(input);
 
     AUTO(buffer_done) Buffer encoded = buffer_with_limit(RECORD_REQUEST_LIMIT);
     AUTO(command_request_done) CommandRequest command = {0};
