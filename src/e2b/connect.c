@@ -253,7 +253,7 @@ int connect_serve(Call *call, Sandbox *sandbox, ConnectHandler handle, Error *er
         r = handle(&stream, sandbox, err);
     /* The SDKs ask /health at once, which must by then know what has cut the stream. */
     if (r == -EPIPE)
-        (void)sandbox_rouse(sandbox, &(Caller){.tenant = call->caller.tenant, .waking = WAKING_NONE}, NULL);
+        sandbox_look_into_cut(sandbox);
     add_json(&stream, FLAG_CLOSING, closing_for(r, err));
     if (flush(&stream, NULL) == 0)
         (void)call_end_chunks(call);

@@ -293,12 +293,15 @@ def test_commands_outlast_the_server(fresh_cordon):
         second.remove_sandboxes()
 
 
-@pytest.mark.parametrize("crashes", [False, True], ids=["killed", "crashed"])
-def test_a_stream_ends_with_its_sandbox(e2b, box, driver, crashes):
+@pytest.mark.parametrize("victim", ["sandbox", "warden", "gateway"])
+def test_a_stream_ends_with_its_sandbox(e2b, box, driver, victim):
     handle = start(box, "sleep 9001")
-    if crashes:
-        (warden,) = [one for one in e2b.cordon.processes("cordon-warden") if box.sandbox_id in one.command]
+    (warden,) = [one for one in e2b.cordon.processes("cordon-warden") if box.sandbox_id in one.command]
+    if victim == "warden":
         os.kill(warden.pid, signal.SIGKILL)
+    elif victim == "gateway":
+        (gateway,) = [one for one in e2b.cordon.processes("cordon-gateway") if one.parent == warden.pid]
+        os.kill(gateway.pid, signal.SIGKILL)
     else:
         box.kill()
     with pytest.raises(TimeoutException, match="killed or reached its end of life"):

@@ -1,11 +1,16 @@
 /* Requests to a sandbox's guest. Each is a stream whose other end goes to the gateway, by way of the warden.
  */
+#include <fcntl.h>
+#include <poll.h>
+
+#include "base/fd.h"
 #include "base/unix_socket.h"
 #include "core/alerts/quarantine.h"
 #include "core/inside/command_reader.h"
 #include "core/state.h"
 
 #define CONTROL_PATIENCE_MS 2000
+#define ENDING_PATIENCE_MS 1000
 
 static int hand_over(const Sandbox *sandbox, const Buffer *request, int client, Error *err)
 {
@@ -70,6 +75,20 @@ int sandbox_rouse(Sandbox *sandbox, const Caller *caller, Error *err)
 {
     HOLD(&sandbox->lock);
     return sandbox_wake(sandbox, caller, false, err);
+}
+
+static int copy_running_warden(Sandbox *sandbox)
+{
+    HOLD(&sandbox->lock);
+    return sandbox->desired == DESIRED_RUNNING ? fcntl(sandbox->warden.process, F_DUPFD_CLOEXEC, 0) : -1;
+}
+
+void sandbox_look_into_cut(Sandbox *sandbox)
+{
+    AUTO_CLOSE int warden = copy_running_warden(sandbox);
+    if (warden >= 0)
+        (void)fd_wait(warden, POLLIN, ENDING_PATIENCE_MS);
+    (void)sandbox_rouse(sandbox, &(Caller){.tenant = sandbox->tenant, .waking = WAKING_NONE}, NULL);
 }
 
 int sandbox_attach(Sandbox *sandbox, const Caller *caller, const Attachment *attachment, int client,

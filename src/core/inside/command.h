@@ -17,6 +17,11 @@ int sandbox_spawn(Sandbox *sandbox, const Caller *caller, CommandRequest *reques
 
 /* Wakes it as a command would: unlike a builtin, this fails with -EEXIST if it is stopped. */
 int sandbox_rouse(Sandbox *sandbox, const Caller *caller, Error *err);
+/*
+ * For when a stream has been cut. A machine that fails cuts its streams a moment before its warden ends, so
+ * this waits for that, up to a second, and brings the sandbox's state up to date.
+ */
+void sandbox_look_into_cut(Sandbox *sandbox);
 
 /* Both are the same for a command that is kept. The guest's refusal comes as RECORD_END. */
 int sandbox_attach(Sandbox *sandbox, const Caller *caller, const Attachment *attachment, int client,
