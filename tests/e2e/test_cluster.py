@@ -263,7 +263,9 @@ def test_a_worker_serves_only_api_servers(cluster, tmp_path):
 
 
 def test_no_sandbox_dials_a_node(cluster, resolver):
-    with socket.create_server((cluster.address, 0)) as canary:
+    with socket.create_server((cluster.address, 0)) as canary, ThreadPoolExecutor() as pool:
+        canary.settimeout(120)
+        pool.submit(lambda: canary.accept()[0].close())
         targets = {"canary": canary.getsockname()}
         for node in cluster.nodes:
             targets[node.name] = (node.address, API_PORT if node.role == "api" else PEER_PORT)
@@ -273,7 +275,8 @@ def test_no_sandbox_dials_a_node(cluster, resolver):
             host = f"{name}.example.org"
             resolver.set(host, address)
             rules.append({"host": host, "addresses": [f"{address}/32"], "ports": [port], "protocol": "tcp"})
-            script += f"bash -c ': </dev/tcp/{host}/{port}'; "
+            # It waits for the end: a dial that nobody waits for has no verdict.
+            script += f"bash -c 'cat </dev/tcp/{host}/{port}'; "
         client = cluster.apis[0].client()
         _, records = client.audited(script, *client.policy(allow=rules))
     connects = {record["host"].split(".")[0]: record for record in records if record["event"] == "connect"}

@@ -94,7 +94,8 @@ def test_strangers_connections(rig):
 
 
 def test_a_tenants_connections(rig):
-    request = f"GET /v1/sandboxes HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {rig.server.key('crowd')}\r\n\r\n"
+    key = rig.server.key("crowd")
+    request = f"GET /v1/sandboxes HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {key}\r\n\r\n"
     with ExitStack() as stack:
 
         def status():
