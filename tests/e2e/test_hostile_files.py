@@ -111,14 +111,24 @@ def learned_requests(rig, count):
     return learned(rig, "".join(RECORD.replace("@", str(n)) for n in range(count)), " ", 0)
 
 
+def with_stand_in(rig, registry, program, script):
+    tools = rig.network.new_directory("tools")
+    (tools / program).write_text(f"#!/bin/sh\n{script}\n")
+    (tools / program).chmod(0o755)
+    path = f"{tools}:{rig.cordon.env['PATH']}"
+    return outcome(rig.cordon.run("true", options=["--allow-registry", registry], env={"PATH": path}))
+
+
 def registry_settings(rig, size):
     """A stand-in for go names a registry, after so many spaces."""
-    tools = rig.network.new_directory("tools")
     settings = json.dumps({"GOPROXY": f"http://{PLAIN}", "GOSUMDB": "off"})
-    (tools / "go").write_text(f"#!/bin/sh\nhead -c {size} /dev/zero | tr '\\0' ' '; echo '{settings}'\n")
-    (tools / "go").chmod(0o755)
-    path = f"{tools}:{rig.cordon.env['PATH']}"
-    return outcome(rig.cordon.run("true", options=["--allow-registry", "go"], env={"PATH": path}))
+    return with_stand_in(rig, "go", "go", f"head -c {size} /dev/zero | tr '\\0' ' '; echo '{settings}'")
+
+
+def apt_sources(rig, line, count):
+    """A stand-in for apt-get lists them."""
+    sources = rig.cordon.new_file("".join(line.replace("@", str(n)) + "\tmain\tlist\n" for n in range(count)))
+    return with_stand_in(rig, "apt", "apt-get", f"exec cat {sources}")
 
 
 PING = '{"jsonrpc": "2.0", "id": 1, "method": "ping"'
@@ -146,18 +156,6 @@ def mcp_argument(rig, tool, others, name, size):
 def mcp_calls(rig, count):
     call = CALL + '"run_command", "arguments": {"command": "sleep 3"}}}\n'
     return mcp(rig, INITIALIZE + "".join(call.replace("@", str(n + 2)) for n in range(count)), " ", 0)
-
-
-def apt_sources(rig, line, count):
-    """A stand-in for apt-get lists them."""
-    tools = rig.network.new_directory("tools")
-    (tools / "sources").write_text(
-        "".join(line.replace("@", str(n)) + "\tmain\tlist\n" for n in range(count))
-    )
-    (tools / "apt-get").write_text(f"#!/bin/sh\nexec cat {tools}/sources\n")
-    (tools / "apt-get").chmod(0o755)
-    path = f"{tools}:{rig.cordon.env['PATH']}"
-    return outcome(rig.cordon.run("true", options=["--allow-registry", "apt"], env={"PATH": path}))
 
 
 READ_DOCUMENT = """
